@@ -1,0 +1,1 @@
+"""Offline work on a file: cluster, evaluate, tune and report."""

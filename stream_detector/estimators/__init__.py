@@ -1,0 +1,1 @@
+"""The detector behind the interfaces of river and scikit-learn."""

@@ -1,0 +1,1 @@
+"""Events in columns, the roles of their fields, and their decoding."""

@@ -1,0 +1,76 @@
+"""numba decorators, and a cache of machine code that can't go stale."""
+
+import functools
+import hashlib
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numba
+from numba.core import caching
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# Kernels allocate nothing, so they can do without reference counts, which cost more than the
+# arithmetic. Division by zero gives inf, as in numpy, instead of a test before every division.
+OPTIONS = {"_nrt": False, "error_model": "numpy", "nogil": True, "no_cfunc_wrapper": True}
+
+
+def kernel(function: F) -> F:
+    """Compile a function that only other compiled functions call in production."""
+    return numba.njit(function, **OPTIONS)
+
+
+def entry(function: F) -> F:
+    """Compile a function that Python calls, and keep its machine code on disk if possible."""
+    compiled = numba.njit(function, **OPTIONS)
+    if not numba.config.DISABLE_JIT and _Locator.from_function(function, "") is not None:
+        compiled._cache = _Cache(function)
+    return compiled
+
+
+@functools.cache
+def _fingerprint(source: Path) -> str:
+    """numba's own cache looks at one file, and runs old code after an edit to a callee."""
+    package = sorted(source.parent.glob("*.py")) if source.parent.name == "model" else [source]
+    digest = hashlib.sha256(
+        f"{numba.__version__} {sys.version} {numba.config.BOUNDSCHECK}".encode()
+    )
+    for path in package:
+        digest.update(path.read_bytes())
+    return digest.hexdigest()[:24]
+
+
+class _Locator(caching._CacheLocator):
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._py_file = function.__code__.co_filename
+        self._stamp = _fingerprint(Path(self._py_file))
+
+    def get_cache_path(self) -> str:
+        home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+        return os.path.join(numba.config.CACHE_DIR or home, "stream-detector", self._stamp)
+
+    def get_source_stamp(self) -> str:
+        return self._stamp
+
+    def get_disambiguator(self) -> str:
+        return "0"
+
+    @classmethod
+    def from_function(cls, py_func: Callable[..., Any], py_file: str) -> "_Locator | None":
+        locator = cls(py_func)
+        try:
+            locator.ensure_cache_path()
+        except OSError:
+            return None
+        return locator
+
+
+class _CacheImpl(caching.CompileResultCacheImpl):
+    _locator_classes = [_Locator]  # noqa: RUF012
+
+
+class _Cache(caching.FunctionCache):
+    _impl_class = _CacheImpl

@@ -1,0 +1,96 @@
+"""What a detector answers: verdicts in columns, reasons and incidents."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, Literal
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+# The view of an event that found it strangest. An incident's kind is the view that opened it.
+VIEWS = ("cluster", "covariance", "level", "time_of_day", "range", "category", "burst", "model")
+KINDS = (*VIEWS, "stuck", "silent")
+SEVERITIES = ("warning", "critical")
+OUTCOMES = ("recovered", "accepted", "reset", "evicted")
+
+
+class Deviation(msgspec.Struct, frozen=True, gc=False):
+    """One feature's part in an anomaly. A categorical field has no expected value or band."""
+
+    feature: str
+    actual: float | str | None
+    expected: float | None
+    low: float | None
+    high: float | None
+    share: float
+
+
+class Reason(msgspec.Struct, frozen=True, gc=False):
+    """Why an event was flagged. `population` says that the key was too new to judge itself."""
+
+    view: str
+    features: tuple[Deviation, ...]
+    population: bool = False
+
+    def __str__(self) -> str:
+        parts = [
+            f"{d.feature} {d.actual!r}"
+            if d.expected is None
+            else f"{d.feature} {d.actual:.6g} (normal {d.low:.6g} to {d.high:.6g})"
+            for d in self.features
+        ]
+        return f"{self.view}: {', '.join(parts)}" if parts else self.view
+
+
+class Incident(msgspec.Struct, frozen=True, kw_only=True, gc=False):
+    """One episode of one key, reported when it opens and again when it closes."""
+
+    id: str
+    key: str | None
+    status: Literal["opened", "closed"]
+    kind: str
+    severity: str
+    time: datetime | None  # of this record, in UTC
+    opened: datetime | None
+    peak: float  # the highest score so far
+    anomalies: int  # flagged events so far
+    feature: str | None  # the feature with the largest share at the opening
+    outcome: str | None = None  # one of OUTCOMES, once closed
+    reason: Reason | None = None  # on the opening record
+    row: int = -1  # the event of this call that brought it about, perhaps one of another key
+
+
+class Verdict(msgspec.Struct, gc=False):
+    """The result for a single event."""
+
+    score: float
+    anomaly: bool
+    alert: bool
+    warming: bool
+    cluster: int
+    distance: float
+    log_density: float
+    reason: Reason | None
+    incidents: list[Incident]
+
+
+@dataclass(slots=True)
+class Result:
+    """Verdicts on n events with d features; each array has one entry per event."""
+
+    score: NDArray[np.float64]  # -log10 of the tail probability; finite, and 0 while warming
+    anomaly: NDArray[np.bool_]
+    alert: NDArray[np.bool_]  # this event opens an incident
+    warming: NDArray[np.bool_]  # no model could judge it
+    cluster: NDArray[np.int64]  # the nearest centroid, or -1
+    distance: NDArray[np.float64]
+    log_density: NDArray[np.float64]  # NaN unless the method is a Gaussian or a mixture
+    incidents: list[Incident] = field(default_factory=list)
+    reasons: Any = None  # Mapping[int, Reason], by row, for every anomaly and alert
+    expected: NDArray[np.float64] | None = None  # (n, d), with `bands=True`; NaN while warming
+    low: NDArray[np.float64] | None = None
+    high: NDArray[np.float64] | None = None
+
+    def __len__(self) -> int:
+        return len(self.score)
