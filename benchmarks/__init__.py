@@ -1,0 +1,1 @@
+"""Speed, memory and detection quality, measured beside the peers in the same run."""

@@ -1,0 +1,74 @@
+"""What the benchmarks share: the row they report, the clocks and the river baseline."""
+
+import functools
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+COMMAND = [sys.executable, "-c", "from stream_detector.cli.main import main; main()"]
+RIVER = "river HalfSpaceTrees"
+
+
+@dataclass
+class Row:
+    path: str
+    ours: float
+    unit: str
+    peer_name: str | None = None
+    peer: float | None = None  # in the same unit
+
+
+@dataclass
+class Usage:
+    cpu_seconds: float
+    wall_seconds: float
+    peak_megabytes: float
+
+
+def cpu_seconds(work: Callable[[], object], repeats: int = 3) -> float:
+    """The least CPU time of several calls."""
+    timings = []
+    for _ in range(repeats):
+        started = time.process_time()
+        work()
+        timings.append(time.process_time() - started)
+    return min(timings)
+
+
+def run_command(*arguments: str) -> Usage:
+    """Run `stream-detector` in a new process, start-up included, and discard what it prints."""
+    started = time.perf_counter()
+    quiet = subprocess.DEVNULL
+    with subprocess.Popen([*COMMAND, *arguments], stdout=quiet, stderr=quiet) as process:
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise RuntimeError(f"stream-detector {' '.join(arguments)} failed")
+    wall = time.perf_counter() - started
+    return Usage(usage.ru_utime + usage.ru_stime, wall, usage.ru_maxrss / 1024)
+
+
+def river_events(count: int, features: int = 8) -> list[dict[str, float]]:
+    names = [f"f{j}" for j in range(features)]
+    rows = np.random.default_rng(0).normal(size=(count, features)).tolist()
+    return [dict(zip(names, row, strict=True)) for row in rows]
+
+
+@functools.cache
+def river_rate(features: int = 8) -> float:
+    """Events per CPU second of `MinMaxScaler | HalfSpaceTrees`: one model, no I/O."""
+    from river import anomaly, preprocessing
+
+    model = preprocessing.MinMaxScaler() | anomaly.HalfSpaceTrees(seed=0)
+    events = river_events(20_000, features)
+
+    def work() -> None:
+        for event in events:
+            model.score_one(event)
+            model.learn_one(event)
+
+    return len(events) / cpu_seconds(work)
