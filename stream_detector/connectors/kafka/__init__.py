@@ -1,0 +1,1 @@
+"""Kafka: clients, topics, whole record batches, and snapshots in a compacted topic."""
