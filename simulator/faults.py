@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+LATEST = 10**14  # milliseconds; well within what a datetime can hold
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,4 +78,5 @@ def to_milliseconds(time: datetime) -> int:
 
 
 def from_milliseconds(milliseconds: int) -> datetime:
-    return EPOCH + timedelta(milliseconds=int(milliseconds))
+    # A block may reach far past the last event that is asked for.
+    return EPOCH + timedelta(milliseconds=min(int(milliseconds), LATEST))

@@ -16,7 +16,7 @@ SPIKE, LEVEL_SHIFT, BROKEN_CORRELATION, STUCK, SILENT = range(len(KINDS))
 # By kind: the least and most readings, and the least and most size in units of the channel's noise.
 # One reading must stand well clear of the noise to be called a fault; a lasting shift need not.
 LENGTHS = np.array([(1, 3), (40, 200), (30, 150), (30, 200), (30, 200)])
-SIZES = np.array([(8, 30), (4, 15), (1, 1), (1, 1), (1, 1)])
+SIZES = np.array([(8, 30), (4, 15), (5, 25), (1, 1), (1, 1)])
 
 HEALTHY_START = 400  # readings of a sensor before any fault of chance
 SEASON = 500  # readings in which a sensor fails at most once

@@ -154,15 +154,18 @@ class Sensors(Scenario):
         onset = self.turn_time(cause["first"], sensor)
         load = self._load(sensor, cause["first"], onset)
 
-        # A channel that has lost touch with the others reads as at the far end of the usual load.
+        # A channel that loses touch with the others reads as at another, quite usual, fixed load.
         swing = self.daily_swing[sensor]
         low = self.lowest_mode[sensor] - swing
         high = low + 2 * swing + (self.modes[sensor] - 1) * self.mode_gap[sensor]
         far = np.where(2 * load < low + high, high + WANDER / 2, low - WANDER / 2)
-        detached = self._levels(sensor, times, far) - healthy[cells]
+        offset = cause["size"] * self.noise[sensor, channel]
+        reach = np.abs(offset) / (RISE[channel] * self.scale[sensor, channel])
+        other_load = np.clip(far, load - reach, load + reach)
+        detached = self._levels(sensor, times, other_load) - healthy[cells]
         values[cells, channel] += np.select(
             [kind <= faults.LEVEL_SHIFT, kind == faults.BROKEN_CORRELATION],
-            [cause["size"] * self.noise[sensor, channel], detached[np.arange(len(cells)), channel]],
+            [offset, detached[np.arange(len(cells)), channel]],
         )
 
         # Either the whole unit repeats itself, or one instrument does.

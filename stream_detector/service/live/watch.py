@@ -13,6 +13,7 @@ from stream_detector.detector import Detector
 from stream_detector.events.batch import Batch
 from stream_detector.result import Incident, Result
 from stream_detector.service.live.history import Events, History
+from stream_detector.service.tally import Tally
 
 T = TypeVar("T")
 
@@ -60,7 +61,7 @@ class Watch:
     wants_bands = True
 
     def __init__(self) -> None:
-        self._events = self._anomalies = self._rejects = self._incidents = 0
+        self.tally = Tally()
         self._latest: Events | None = None
         self._features: tuple[str, ...] = ()
         self._detectors: Mapping[int, Detector] = {}
@@ -77,23 +78,20 @@ class Watch:
     def observe(self, batch: Batch, result: Result, seconds: float) -> None:
         for incident in result.incidents[-REMEMBERED:]:
             self._note(incident)
-        self._incidents += sum(incident.status == "opened" for incident in result.incidents)
-        self._anomalies += int(result.anomaly.sum())
-        self._rejects += len(batch.rejects)
         if len(batch):
             self._features = batch.roles.features
-            self._latest = Events.of(batch, result, self._events)
+            self._latest = Events.of(batch, result, self.tally.events)
             self._history.add(self._latest)
-            self._events += len(batch)
+        self.tally.add(batch, result, seconds)
 
     def tick(self, detectors: Mapping[int, Detector]) -> None:
         self._detectors = detectors
         now = time.monotonic()
         if self._sampled is None:
-            self._sampled = now, self._events
+            self._sampled = now, self.tally.events
         elif now - self._sampled[0] >= RATE_PERIOD:
-            self._rates.append((self._events - self._sampled[1]) / (now - self._sampled[0]))
-            self._sampled = now, self._events
+            self._rates.append((self.tally.events - self._sampled[1]) / (now - self._sampled[0]))
+            self._sampled = now, self.tally.events
         if self._questions and now >= self._next_answer:
             for _ in range(len(self._questions)):
                 self._answer(*self._questions.popleft())
@@ -115,10 +113,10 @@ class Watch:
         latest = self._latest
         last_time = "NaT" if latest is None else str(latest.times[-1])
         return Overview(
-            events=self._events,
-            anomalies=self._anomalies,
-            rejects=self._rejects,
-            incidents=self._incidents,
+            events=self.tally.events,
+            anomalies=self.tally.anomalies,
+            rejects=self.tally.rejects.total(),
+            incidents=self.tally.opened.total(),
             rates=list(self._rates),
             time=None if last_time == "NaT" else last_time,
             keys={status: sum(each.keys[status] for each in stats) for status in STATUSES},
@@ -142,7 +140,7 @@ class Watch:
 
     def _note(self, incident: Incident) -> None:
         if incident.status == "opened":
-            self._entries[incident.id] = Entry(incident, self._events + max(0, incident.row))
+            self._entries[incident.id] = Entry(incident, self.tally.events + max(0, incident.row))
             self._troubled.append(incident.key)
         entry = self._remember(incident)
         if incident.status == "closed":
