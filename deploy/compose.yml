@@ -52,7 +52,7 @@ services:
 
   simulator:
     <<: *image
-    command: simulate sensors --to kafka://kafka:9092/readings --keys 100 --rate 100
+    command: simulate sensors --to kafka://kafka:9092/readings --rate 100 --fault-rate 0.0001
 
   detector-1: *detector
   detector-2: *detector

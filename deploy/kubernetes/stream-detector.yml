@@ -24,7 +24,6 @@ spec:
     spec:
       terminationGracePeriodSeconds: 60  # for the last snapshot
       automountServiceAccountToken: false
-      enableServiceLinks: false  # their STREAM_DETECTOR_* variables would be read as settings
       securityContext:
         runAsNonRoot: true
         runAsUser: 10001
