@@ -4,7 +4,7 @@ import contextlib
 import os
 import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -15,15 +15,22 @@ from stream_detector.service.options import RunOptions
 from stream_detector.settings import Settings, unknown_name
 
 PREFIX = "STREAM_DETECTOR_"
-# Kubernetes sets such variables in every pod beside a Service called stream-detector[-...].
-_SERVICE_LINK = re.compile(r"(.*_)?(service_host|service_port(_.*)?|port(_\d+_.*)?)")
+# The Kafka client reads kafka_*. Kubernetes sets the others in every pod beside a Service whose
+# name starts with stream-detector.
+_READ_ELSEWHERE = re.compile(r"kafka_.*|(.*_)?(service_host|service_port(_.*)?|port(_\d+_.*)?)")
 _ENTRY_BOUNDARY = re.compile(r",(?=[^,=]+=)")
 
 
 def fields_of(kind: type) -> dict[str, types.Field]:
+    """The settings of a class, with those of a nested class in that one's place."""
     info = types.type_info(kind)
     assert isinstance(info, types.StructType)
-    return {field.name: field for field in info.fields}
+    fields: dict[str, types.Field] = {}
+    for field in info.fields:
+        nested = isinstance(field.type, types.StructType) and fields_of(field.type.cls)
+        for name, each in (nested or {field.name: field}).items():
+            fields.setdefault(name, each)
+    return fields
 
 
 FIELDS = fields_of(RunOptions) | fields_of(Settings)
@@ -69,12 +76,8 @@ def _from_environment() -> dict[str, Any]:
         if not variable.startswith(PREFIX) or not text or name == "config":
             continue
         if name in FIELDS:
-            values[name] = _shaped(name, text, from_flag=False)
-        elif _SERVICE_LINK.fullmatch(name):
-            continue
-        elif name.startswith("kafka_"):  # one client setting, so that a secret has a variable
-            values.setdefault("kafka", {})[name.removeprefix("kafka_")] = text
-        else:
+            values[name] = text
+        elif not _READ_ELSEWHERE.fullmatch(name):
             nearest = unknown_name("setting", name, FIELDS)
             raise SettingsError(f"environment variable {variable}: {nearest}")
     return values
@@ -82,6 +85,8 @@ def _from_environment() -> dict[str, Any]:
 
 def _shaped(name: str, value: Any, from_flag: bool) -> Any:
     """Read lists and tables that were written as text. A repeated flag comes as a list."""
+    if name == "client" and isinstance(value, dict):
+        return dict(_as_properties(value))
     if not isinstance(value, str) and not (from_flag and isinstance(value, list | tuple)):
         return value
     texts = [value] if isinstance(value, str) else value
@@ -89,7 +94,7 @@ def _shaped(name: str, value: Any, from_flag: bool) -> Any:
     if isinstance(kind, types.VarTupleType):
         return [item.strip() for text in texts for item in text.split(",") if item.strip()]
     if isinstance(kind, types.DictType):
-        if not (from_flag and name == "kafka"):  # as in kcat, a value of -X may hold anything
+        if not (from_flag and name == "client"):  # as in kcat, a value of -X may hold anything
             texts = [entry for text in texts for entry in _ENTRY_BOUNDARY.split(text)]
         return dict(_entry(name, text, kind) for text in texts)
     if isinstance(kind, types.ListType):
@@ -108,6 +113,15 @@ def _entry(name: str, text: str, kind: types.DictType) -> tuple[str, Any]:
         with contextlib.suppress(ValueError):
             return entry.strip(), _toml_value(value)
     return entry.strip(), value
+
+
+def _as_properties(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    """TOML reads `linger.ms = 5` as a nested table with a number in it."""
+    for name, value in table.items():
+        if isinstance(value, dict):
+            yield from _as_properties(value, f"{prefix}{name}.")
+        else:
+            yield prefix + name, str(value).lower() if isinstance(value, bool) else str(value)
 
 
 def _toml_value(text: str) -> Any:

@@ -23,7 +23,7 @@ _HEADINGS = {
     "clusters": "Methods",
     "overrides": "Exceptions by key",
 }
-_SHORT_FLAGS = {"kafka": "-X"}
+_SHORT_FLAGS = {"client": "-X"}
 _METAVARS = {
     "to": "SINK",
     "time": "F",
@@ -50,8 +50,7 @@ def configurable(command: Callable[..., None]) -> Callable[..., None]:
     classes = {
         name: parameter.annotation
         for name, parameter in parameters.items()
-        if isinstance(parameter.annotation, type)
-        and issubclass(parameter.annotation, msgspec.Struct)
+        if _is_settings(parameter.annotation)
     }
     own = {name: each for name, each in parameters.items() if name not in (*classes, "given")}
     names = [name for kind in classes.values() for name in fields_of(kind) if name not in own]
@@ -77,7 +76,15 @@ def configurable(command: Callable[..., None]) -> Callable[..., None]:
 
 def build(kind: Any, given: Mapping[str, Any]) -> Any:
     """An object of the settings class `kind`, from those of `given` that belong to it."""
-    return parse(kind, {name: given[name] for name in kind.__struct_fields__ if name in given})
+    values = {name: given[name] for name in kind.__struct_fields__ if name in given}
+    for field in msgspec.structs.fields(kind):
+        if _is_settings(field.type):
+            values[field.name] = build(field.type, given)
+    return parse(kind, values)
+
+
+def _is_settings(kind: Any) -> bool:
+    return isinstance(kind, type) and issubclass(kind, msgspec.Struct)
 
 
 def heading(name: str) -> str:

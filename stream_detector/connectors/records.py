@@ -70,6 +70,8 @@ class Records:
 
     def structs(self, batch: Batch, result: Result) -> Sequence[EventRecord | IncidentRecord]:
         """Records for `ENCODER.encode` and `ENCODER.encode_lines`."""
+        if self.skips(batch, result):
+            return []
         if self.emit == "incidents":
             return _incidents(batch, result)
         rows, columns = self._events(batch, result)
@@ -94,6 +96,16 @@ class Records:
         columns.append(pa.array([reason and explain(reason) for reason in reasons], _TEXT))
         columns += [column.take(rows).cast(_TEXT) for column in batch.kept.values()]
         return pa.table(columns, schema=self.schema(batch.kept))
+
+    def skips(self, batch: Batch, result: Result) -> bool:
+        """Pass over a batch that gives no record, as most do; false if it gives any."""
+        if self.emit == "incidents":
+            return not result.incidents
+        if len(batch) if self.emit == "all" else result.anomaly.any():
+            return False
+        if self.counted is not None:
+            self.counted += len(batch)
+        return True
 
     def schema(self, kept: Iterable[str] = ()) -> pa.Schema:
         if self.emit == "incidents":

@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, field
 
+from stream_detector.connectors.kafka.options import KafkaOptions
 from stream_detector.events.roles import FieldOptions
 from stream_detector.settings import Duration, Positive, about
 
@@ -19,13 +20,17 @@ class RunOptions(FieldOptions, frozen=True, kw_only=True, forbid_unknown_fields=
     ] = "-"
     emit: Annotated[Literal["incidents", "anomalies", "all"], about("What to write.")] = "incidents"
     dead_letters: Annotated[
-        str | None, about("File, or for a Kafka source a topic, that receives every bad record.")
+        str | None,
+        about(
+            "File for every bad record. With a Kafka source: a topic, by default "
+            "GROUP.dead-letters, or `none`."
+        ),
     ] = None
     state: Annotated[
         str | None, about("Folder that keeps what was learnt and where the run stopped.")
     ] = None
     snapshot_interval: Annotated[
-        Positive, about("Seconds within which a change reaches a snapshot.")
+        Positive, about("The most seconds between a change and its snapshot.")
     ] = 60.0
     speed: Annotated[Positive | None, about("Replay at this multiple of event time.")] = None
     quiet: Annotated[bool, about("Print only warnings and errors to standard error.")] = False
@@ -44,18 +49,4 @@ class RunOptions(FieldOptions, frozen=True, kw_only=True, forbid_unknown_fields=
     ui: Annotated[bool, about("Serve the live page.")] = False
     ui_listen: Annotated[str, about("HOST:PORT of the live page.")] = "127.0.0.1:0"
 
-    group: Annotated[str | None, about("Consumer group. Workers in one group share the work.")] = (
-        None
-    )
-    until_end: Annotated[bool, about("Stop at the topic's present end.")] = False
-    start: Annotated[
-        str, about("Where a new group starts: earliest, latest or an ISO timestamp.")
-    ] = "earliest"
-    state_topic: Annotated[str | None, about("Compacted topic that holds the snapshots.")] = None
-    seed_state: Annotated[str | None, about("State folder that a new group starts from.")] = None
-    schema_registry: Annotated[str | None, about("URL of a Schema Registry, for Avro values.")] = (
-        None
-    )
-    kafka: Annotated[
-        dict[str, str | int | float | bool], about("Kafka client setting, as in kcat.")
-    ] = field(default_factory=dict)
+    kafka: KafkaOptions = field(default_factory=KafkaOptions)

@@ -1,0 +1,143 @@
+"""The state folder: one snapshot file, written atomically and guarded by a lock.
+
+Format 1 is a header, a JSON manifest and the detector's own bytes. The header holds a magic word,
+the format number, the two lengths, and a CRC-32 of all that follows it.
+"""
+
+import contextlib
+import fcntl
+import os
+import struct
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+
+from stream_detector.connectors.outputs import Mark
+from stream_detector.detector import Detector
+from stream_detector.errors import StateError
+from stream_detector.events.roles import Roles
+
+FILE = "snapshot"
+PREVIOUS = "snapshot.previous"
+FORMAT = 1
+_MAGIC = b"SDFOLDER"
+_HEADER = struct.Struct("<8sIQQI")
+
+Count = Annotated[int, msgspec.Meta(ge=0, le=2**62)]
+
+
+class Origin(msgspec.Struct, frozen=True):
+    """What tells an input from another: a simulator's URL, or a digest of a file's first bytes."""
+
+    digest: str
+    size: Count = 0
+
+
+class Manifest(msgspec.Struct, frozen=True, kw_only=True):
+    roles: Roles
+    position: Count = 0  # where the input goes on
+    origin: Origin | None = None  # none: a pipe, which can't be read again
+    outputs: dict[str, Mark] = {}  # by real path
+
+
+@dataclass(frozen=True, slots=True)
+class Snapshot:
+    manifest: Manifest
+    models: bytes
+
+    @property
+    def roles(self) -> Roles:
+        return self.manifest.roles
+
+    def detector(self, **changes: Any) -> Detector:
+        return Detector.from_bytes(self.models, **changes)
+
+
+def read_snapshot(folder: str | Path) -> Snapshot:
+    """Needs no lock: a snapshot is replaced whole."""
+    path = Path(folder, FILE)
+    if not path.is_file():
+        raise StateError(f"{folder} holds no snapshot; `run --state {folder}` writes one")
+    try:
+        return _decode(path)
+    except (StateError, msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        previous = Path(folder, PREVIOUS)
+        advice = f"rename {previous} to {FILE} to go on from there, or " * previous.exists()
+        raise StateError(f"{path}: {error}; {advice}use a new state folder") from None
+
+
+def _decode(path: Path) -> Snapshot:
+    with path.open("rb") as file:
+        header = file.read(_HEADER.size)
+        if not _MAGIC.startswith(header[: len(_MAGIC)]):
+            raise StateError("this is not a snapshot")
+        if len(header) < _HEADER.size:
+            raise StateError("the snapshot is truncated")
+        _, version, *sizes, checksum = _HEADER.unpack(header)
+        if version != FORMAT:
+            raise StateError(f"the snapshot has format {version}, which needs a later release")
+        if _HEADER.size + sum(sizes) != os.fstat(file.fileno()).st_size:
+            raise StateError("the snapshot is truncated or damaged: its length is wrong")
+        manifest, models = map(file.read, sizes)
+    if zlib.crc32(models, zlib.crc32(manifest)) != checksum:
+        raise StateError("the snapshot is damaged: its checksum is wrong")
+    return Snapshot(msgspec.json.decode(manifest, type=Manifest), models)
+
+
+def write_snapshot(folder: str | Path, snapshot: Snapshot) -> None:
+    """The snapshot that this replaces stays beside it, in case the disk damages the new one."""
+    manifest, models = msgspec.json.encode(snapshot.manifest), snapshot.models
+    checksum = zlib.crc32(models, zlib.crc32(manifest))
+    header = _HEADER.pack(_MAGIC, FORMAT, len(manifest), len(models), checksum)
+    path, previous = Path(folder, FILE), Path(folder, PREVIOUS)
+    with contextlib.suppress(OSError):  # there is none yet, or the file system has no links
+        if path.exists():
+            previous.unlink(missing_ok=True)
+            os.link(path, previous)
+    write_atomically(path, header, manifest, models)
+
+
+def write_atomically(path: Path, *parts: bytes) -> None:
+    """For the holder of the folder's lock. After any failure, `path` is as it was."""
+    temporary = path.with_name(f"{path.name}.new")
+    try:
+        with open(temporary, "wb", opener=_private) as file:
+            file.writelines(parts)
+            file.flush()
+            os.fsync(file.fileno())
+        temporary.replace(path)
+        folder = os.open(path.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
+    except OSError as error:
+        with contextlib.suppress(OSError):
+            temporary.unlink()
+        raise StateError(
+            f"can't save {path}: {error.strerror}; the last good snapshot is unharmed"
+        ) from None
+
+
+def _private(path: str, flags: int) -> int:
+    return os.open(path, flags, 0o600)  # state holds keys, which can be card numbers
+
+
+@contextlib.contextmanager
+def locked(folder: str | Path) -> Iterator[None]:
+    """Create the folder and hold it. The system lets go when the process ends, however it does."""
+    try:
+        Path(folder).mkdir(parents=True, exist_ok=True)
+        lock = Path(folder, "lock").open("a")  # noqa: SIM115
+    except OSError as error:
+        raise StateError(f"{folder} can't serve as a state folder: {error.strerror}") from None
+    with lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise StateError(f"the state folder {folder} is in use by another process") from None
+        yield
