@@ -15,22 +15,15 @@ from stream_detector.service.options import RunOptions
 from stream_detector.settings import Settings, unknown_name
 
 PREFIX = "STREAM_DETECTOR_"
-# The Kafka client reads kafka_*. Kubernetes sets the others in every pod beside a Service whose
-# name starts with stream-detector.
-_READ_ELSEWHERE = re.compile(r"kafka_.*|(.*_)?(service_host|service_port(_.*)?|port(_\d+_.*)?)")
+# Kubernetes sets such variables in every pod beside a Service called stream-detector[-...].
+_SERVICE_LINK = re.compile(r"(.*_)?(service_host|service_port(_.*)?|port(_\d+_.*)?)")
 _ENTRY_BOUNDARY = re.compile(r",(?=[^,=]+=)")
 
 
 def fields_of(kind: type) -> dict[str, types.Field]:
-    """The settings of a class, with those of a nested class in that one's place."""
     info = types.type_info(kind)
     assert isinstance(info, types.StructType)
-    fields: dict[str, types.Field] = {}
-    for field in info.fields:
-        nested = isinstance(field.type, types.StructType) and fields_of(field.type.cls)
-        for name, each in (nested or {field.name: field}).items():
-            fields.setdefault(name, each)
-    return fields
+    return {field.name: field for field in info.fields}
 
 
 FIELDS = fields_of(RunOptions) | fields_of(Settings)
@@ -76,8 +69,12 @@ def _from_environment() -> dict[str, Any]:
         if not variable.startswith(PREFIX) or not text or name == "config":
             continue
         if name in FIELDS:
-            values[name] = text
-        elif not _READ_ELSEWHERE.fullmatch(name):
+            values[name] = _shaped(name, text, from_flag=False)
+        elif _SERVICE_LINK.fullmatch(name):
+            continue
+        elif name.startswith("kafka_"):  # one client setting, so that a secret has its own variable
+            values.setdefault("kafka", {})[name.removeprefix("kafka_")] = text
+        else:
             nearest = unknown_name("setting", name, FIELDS)
             raise SettingsError(f"environment variable {variable}: {nearest}")
     return values
@@ -85,7 +82,7 @@ def _from_environment() -> dict[str, Any]:
 
 def _shaped(name: str, value: Any, from_flag: bool) -> Any:
     """Read lists and tables that were written as text. A repeated flag comes as a list."""
-    if name == "client" and isinstance(value, dict):
+    if name == "kafka" and isinstance(value, dict):
         return dict(_as_properties(value))
     if not isinstance(value, str) and not (from_flag and isinstance(value, list | tuple)):
         return value
@@ -94,7 +91,7 @@ def _shaped(name: str, value: Any, from_flag: bool) -> Any:
     if isinstance(kind, types.VarTupleType):
         return [item.strip() for text in texts for item in text.split(",") if item.strip()]
     if isinstance(kind, types.DictType):
-        if not (from_flag and name == "client"):  # as in kcat, a value of -X may hold anything
+        if not (from_flag and name == "kafka"):  # as in kcat, a value of -X may hold anything
             texts = [entry for text in texts for entry in _ENTRY_BOUNDARY.split(text)]
         return dict(_entry(name, text, kind) for text in texts)
     if isinstance(kind, types.ListType):

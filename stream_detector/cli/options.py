@@ -23,7 +23,7 @@ _HEADINGS = {
     "clusters": "Methods",
     "overrides": "Exceptions by key",
 }
-_SHORT_FLAGS = {"client": "-X"}
+_SHORT_FLAGS = {"kafka": "-X"}
 _METAVARS = {
     "to": "SINK",
     "time": "F",
@@ -76,11 +76,7 @@ def configurable(command: Callable[..., None]) -> Callable[..., None]:
 
 def build(kind: Any, given: Mapping[str, Any]) -> Any:
     """An object of the settings class `kind`, from those of `given` that belong to it."""
-    values = {name: given[name] for name in kind.__struct_fields__ if name in given}
-    for field in msgspec.structs.fields(kind):
-        if _is_settings(field.type):
-            values[field.name] = build(field.type, given)
-    return parse(kind, values)
+    return parse(kind, {name: given[name] for name in kind.__struct_fields__ if name in given})
 
 
 def _is_settings(kind: Any) -> bool:

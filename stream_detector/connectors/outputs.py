@@ -2,6 +2,7 @@
 
 import contextlib
 import gzip
+import logging
 import os
 import stat
 import sys
@@ -13,7 +14,9 @@ import msgspec
 
 from stream_detector.errors import DetectorError, SettingsError
 
-_TAIL = 4096
+log = logging.getLogger("stream_detector")
+
+_TAIL = 65_536
 _GZIP_MEMBER = 1 << 20
 
 
@@ -111,8 +114,19 @@ class Output:
             self._file.truncate(0)
         elif self._cut_to and self._cut_to == self._mark_at(self._cut_to.length):
             self._file.truncate(self._cut_to.length)
-        elif not self.compressed and self._tail(self.mark().length)[-1:] not in b"\n":
-            self._send(b"\n")  # a crash left half a line, which must not spoil the next record
+        elif not self.compressed:
+            self._drop_torn_line()
+
+    def _drop_torn_line(self) -> None:
+        """A kill in mid-write can leave half a record, which would spoil the next one."""
+        length = self.mark().length
+        tail = self._tail(length)
+        if torn := len(tail) - 1 - tail.rfind(b"\n"):
+            if torn == _TAIL:
+                self._send(b"\n")
+            else:
+                log.warning("dropped the unfinished last line of %s", self.path)
+                self._file.truncate(length - torn)
 
     def _send_member(self, size: int) -> None:
         """Whole members of whole lines, so that a killed run leaves a file that can be read."""

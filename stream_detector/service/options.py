@@ -4,7 +4,6 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, field
 
-from stream_detector.connectors.kafka.options import KafkaOptions
 from stream_detector.events.roles import FieldOptions
 from stream_detector.settings import Duration, Positive, about
 
@@ -49,4 +48,20 @@ class RunOptions(FieldOptions, frozen=True, kw_only=True, forbid_unknown_fields=
     ui: Annotated[bool, about("Serve the live page.")] = False
     ui_listen: Annotated[str, about("HOST:PORT of the live page.")] = "127.0.0.1:0"
 
-    kafka: KafkaOptions = field(default_factory=KafkaOptions)
+    group: Annotated[str | None, about("Consumer group. By default stream-detector.TOPIC.")] = None
+    until_end: Annotated[bool, about("Stop at the end that the topic has now.")] = False
+    start: Annotated[str, about("Where a new group starts: earliest, latest or an ISO time.")] = (
+        "earliest"
+    )
+    state_topic: Annotated[
+        str | None, about("Compacted topic for the snapshots. By default GROUP.state.")
+    ] = None
+    seed_state: Annotated[
+        str | None, about("State folder of a file replay, whose models a new group starts with.")
+    ] = None
+    schema_registry: Annotated[
+        str | None, about("URL of a Schema Registry. With it, values are read as Avro.")
+    ] = None
+    kafka: Annotated[dict[str, str], about("A Kafka client setting, as in kcat.")] = field(
+        default_factory=dict
+    )

@@ -48,6 +48,10 @@ class RejectReporter:
     def tick(self, detectors: Mapping[int, Detector]) -> None:
         pass
 
+    def flush(self) -> None:
+        if self._dead_letters:
+            self._dead_letters.flush()
+
 
 def _describe(place: str, reject: Reject) -> str:
     return f"{place} {reject.position}: {reject.detail} ({reject.reason})"
