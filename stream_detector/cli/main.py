@@ -34,7 +34,7 @@ def execute(arguments: Sequence[str]) -> int:
     log.handlers = [_Notices()]
     log.setLevel(logging.INFO)
     try:
-        status = _app(arguments)(
+        status = build_app(arguments)(
             arguments or ["--help"], prog_name="stream-detector", standalone_mode=False
         )
         sys.stdout.flush()
@@ -66,7 +66,7 @@ def execute(arguments: Sequence[str]) -> int:
         return INTERRUPTED
 
 
-def _app(arguments: Sequence[str]) -> typer.Typer:
+def build_app(arguments: Sequence[str] = ()) -> typer.Typer:
     # Plain help, because rich alone would take half of the time that `--help` may.
     app = typer.Typer(
         add_completion=False,

@@ -3,7 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable, Mapping
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 import msgspec
 import typer
@@ -43,8 +43,9 @@ def configurable(command: Callable[..., None]) -> Callable[..., None]:
     """Replace each parameter of a settings class by its flags, and add `--config`.
 
     A parameter annotated `Settings`, `FieldOptions` or `RunOptions` receives that object, checked.
-    A parameter called `given` receives the settings that the user gave, by name. Where the
-    command has a parameter of its own with a setting's name, that one takes the flag.
+    A parameter called `given` receives the settings that the user gave, by name and not yet
+    checked; `Annotated[dict, Settings]` on it adds that class's flags. Where the command has a
+    parameter of its own with a setting's name, that one takes the flag.
     """
     parameters = inspect.signature(command, eval_str=True).parameters
     classes = {
@@ -53,7 +54,9 @@ def configurable(command: Callable[..., None]) -> Callable[..., None]:
         if _is_settings(parameter.annotation)
     }
     own = {name: each for name, each in parameters.items() if name not in (*classes, "given")}
-    names = [name for kind in classes.values() for name in fields_of(kind) if name not in own]
+    unbuilt = get_args(parameters["given"].annotation) if "given" in parameters else ()
+    kinds = [*classes.values(), *filter(_is_settings, unbuilt)]
+    names = [name for kind in kinds for name in fields_of(kind) if name not in own]
 
     @functools.wraps(command)
     def configured(config: str | None, **arguments: Any) -> None:

@@ -1,7 +1,7 @@
 """`stream-detector run`."""
 
 import logging
-from typing import Any
+from typing import Annotated, Any
 
 from stream_detector.cli.options import configurable
 from stream_detector.service.options import RunOptions
@@ -10,7 +10,7 @@ from stream_detector.settings import Settings
 
 
 @configurable
-def command(options: RunOptions, settings: Settings, given: dict[str, Any]) -> None:
+def command(options: RunOptions, given: Annotated[dict[str, Any], Settings]) -> None:
     """Find the anomalies in a file, a pipe or a Kafka topic.
 
     Results go to standard output or to SINK, and everything else to standard error. Each option
