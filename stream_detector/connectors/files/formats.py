@@ -1,0 +1,129 @@
+"""Text formats: each turns blocks of lines into rows for a decoder."""
+
+import codecs
+import io
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from stream_detector.connectors.files.framing import Block
+from stream_detector.events.decoding import Decoder
+from stream_detector.events.delimited import CsvReader
+from stream_detector.events.layout import Layout
+from stream_detector.events.limits import BATCH_CELLS
+from stream_detector.events.names import match_names
+from stream_detector.events.roles import CONTROL, Roles
+from stream_detector.events.rows import Rows
+from stream_detector.events.shape import Shape
+
+
+def _windows_1252(error: Any) -> tuple[str, int]:
+    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
+
+
+# Spreadsheets on Windows write it, often with no sign of that in the first megabytes.
+codecs.register_error("windows-1252", _windows_1252)
+
+
+def text_format(head: bytes, name: str) -> str:
+    """
+    >>> [text_format(head, "-") for head in (b'{"a": 1}\\n', b'[{"a": 1}]', b'{\\n "a"', b"[mm],a")]
+    ['jsonl', 'json', 'json', 'csv']
+    """
+    first, _, rest = head.lstrip().partition(b"\n")
+    first, second = first.strip(), rest.lstrip(b"\n")[:1]
+    if re.match(rb"\[\s*([{\]]|$)", first) and not (first.endswith(b"]") and second == b"{"):
+        return "json"
+    spans_lines = first == b"{" or (first.startswith(b"{") and first.endswith(b","))
+    if (spans_lines and second != b"{") or re.match(rb"\{[^{}]*\},$", first):
+        return "json"
+    is_named = re.search(r"\.(jsonl?|ndjson)(\.gz)?$", name.lower())
+    return (
+        "jsonl"
+        if is_named or re.search(rb'(?m)^\s?\{\s?"', head[:65_536]) or first[:1] == b"{"
+        else "csv"
+    )
+
+
+class JsonLines:
+    complete = False
+    delimiter = ","
+
+    def __init__(self, shape: Shape, most_rows: int) -> None:
+        self._shape = shape
+        self._most_rows = most_rows
+
+    def for_fields(self, names: list[str]) -> "JsonLines":
+        return JsonLines(Shape(Roles(features=(), keep=tuple(names))), BATCH_CELLS // len(names))
+
+    def for_roles(self, decoder: Decoder) -> "JsonLines":
+        return JsonLines(decoder.shape, decoder.batch_rows)
+
+    def rows(self, blocks: Iterable[Block | None]) -> Iterator[Rows | None]:
+        for whole in blocks:
+            if whole is None:
+                yield None
+            for block in whole.cut(self._most_rows) if whole else ():
+                lines = io.BytesIO(block.data).readlines()
+                positions = np.arange(block.first, block.end)
+                if any(map(bytes.isspace, lines)):
+                    positions = positions[[not line.isspace() for line in lines]]
+                    lines = [line for line in lines if not line.isspace()]
+                rows = self._shape.json_rows(lines, positions)
+                rows.raw = lambda row, lines=lines: lines[row][:-1]  # type: ignore[misc]
+                # A writer may be half way through the last line: read it again on resuming.
+                rows.end = block.end - bool(block.unfinished and rows.faults)
+                yield rows
+
+
+class Csv:
+    complete = True
+
+    def __init__(self, layout: Layout) -> None:
+        self.delimiter = layout.delimiter
+        self._layout = layout
+        self._reader = CsvReader(layout)
+
+    def for_fields(self, names: list[str]) -> "Csv":
+        fitted = Csv(self._layout)
+        fitted._reader.select(list(match_names(names, self._layout.names).values()))
+        return fitted
+
+    def for_roles(self, decoder: Decoder) -> "Csv":
+        roles, fitted = decoder.roles, Csv(self._layout)
+        assert roles is not None
+        spelt = match_names((*roles.fields, CONTROL), self._layout.names)
+        marks = [roles.decimals.get(name, ".") for name in roles.features]
+        mark = max(marks, key=marks.count)
+        plain = [
+            spelt[name]
+            for name, its in zip(roles.features, marks, strict=True)
+            if its == mark and name not in (*roles.units, *roles.text_fields)
+        ]
+        fitted._reader.select([s for s in spelt.values() if s not in plain], plain, mark)
+        return fitted
+
+    def rows(self, blocks: Iterable[Block | None]) -> Iterator[Rows | None]:
+        end = 0
+        for whole in blocks:
+            if whole is None:
+                yield None
+                continue
+            for block in whole.since(self._layout.skipped + 1).cut(self._most_rows):
+                if block.lines:
+                    rows = self._reader.read(as_utf8(block.data), block.first)
+                    rows.end -= bool(block.unfinished and rows.rejects)
+                    end = block.end
+                    yield rows
+        if self._reader.is_waiting:
+            yield self._reader.read(b"", end, last=True)
+
+    @property
+    def _most_rows(self) -> int:
+        return max(1, BATCH_CELLS // len(self._layout.names))
+
+
+def as_utf8(data: bytes) -> bytes:
+    return data if data.isascii() else data.decode(errors="windows-1252").encode()

@@ -1,0 +1,208 @@
+"""Choose the fields' roles from the user's options, their names and a sample of their values."""
+
+import re
+from collections.abc import Mapping
+
+import numpy as np
+
+from stream_detector.errors import InputError, SettingsError
+from stream_detector.events.limits import MAX_CATEGORIES, MAX_FEATURES
+from stream_detector.events.names import entity_rank, find_fields, says, words
+from stream_detector.events.roles import FieldOptions, Roles, listed
+from stream_detector.events.sample import Field
+
+HASH = re.compile(r"[0-9a-fA-F-]{16,}")
+
+
+def infer_roles(
+    sample: Mapping[str, Field], options: FieldOptions, live: bool, own_key: str | None = None
+) -> Roles:
+    """`own_key` is the first message's own key, which is preferred to any field."""
+    named = _named(sample, options, live)
+    taken = {name for role, names in named.items() if role != "keep" for name in names}
+    free = {name: field for name, field in sample.items() if name not in taken}
+    time = named["time"] or _choose_time(free)
+    free = {name: field for name, field in free.items() if name not in time}
+    key = named["key"] or _choose_key(free, own_key)
+
+    features, categories, keep = (list(named[role]) for role in ("features", "categories", "keep"))
+    left_out = dict.fromkeys(named["ignore"], "ignored")
+    for name, field in free.items():
+        if name in key:
+            continue
+        role = "the message's key" if field.values[:1] == [own_key] else _role(field, live)
+        if role == "event id" and name not in keep:
+            keep.append(name)
+        elif role in ("feature", "category") and options.features:
+            left_out[name] = "not asked for"
+        elif role == "feature":
+            features.append(name)
+        elif role == "category" and not options.categories and len(categories) < MAX_CATEGORIES:
+            categories.append(name)
+        else:
+            left_out[name] = "text" if role == "category" else role
+
+    roles = Roles(
+        features=tuple(features),
+        key=key,
+        time=time[0] if time else None,
+        clock=time[1] if time[1:] else None,
+        categories=tuple(categories),
+        keep=tuple(keep),
+        left_out={n: why for n, why in left_out.items() if n not in keep or why == "ignored"},
+        unproven=tuple(n for n in features if n not in named["features"] and not sample[n].values),
+    )
+    _check(roles, sample)
+    return roles
+
+
+def time_option(options: FieldOptions, present: Mapping[str, object]) -> tuple[str, ...]:
+    if not options.time:
+        return ()
+    return (options.time,) if options.time in present else tuple(options.time.split(",", 1))
+
+
+def _named(
+    sample: Mapping[str, Field], options: FieldOptions, live: bool
+) -> dict[str, tuple[str, ...]]:
+    """The fields that the options name, in the input's spelling."""
+    asked = {
+        "time": time_option(options, sample),
+        **{r: getattr(options, r) for r in ("key", "features", "categories", "keep", "ignore")},
+    }
+    named = {
+        role: find_fields(names, sample, role, may_come=live and role not in ("time", "key"))
+        for role, names in asked.items()
+    }
+    for role in ("time", "key", "categories", "ignore"):
+        if both := [name for name in named["features"] if name in named[role]]:
+            raise SettingsError(f"--features and --{role} both name {listed(both)}")
+    return named
+
+
+def _choose_time(fields: Mapping[str, Field]) -> tuple[str, ...]:
+    def fits(field: Field) -> bool:
+        if field.dated or (field.epoch and says(field.name, "maybe time")):
+            return True
+        if not field.numeric or not (says(field.name, "time") or says(field.name, "event time")):
+            return False
+        # A bare `time` or `t` may be a duration or a temperature, which would not keep rising.
+        rising = float(np.mean(np.diff(field.numbers, prepend=-np.inf) >= 0)) > 0.9
+        return field.epoch or (rising and (says(field.name, "event time") or not field.few))
+
+    def rank(field: Field) -> tuple[bool, ...]:
+        named = says(field.name, "time") or says(field.name, "maybe time")
+        return not (field.dated or field.epoch), not says(field.name, "event time"), not named
+
+    found = min(filter(fits, fields.values()), key=rank, default=None)
+    if found is None:
+        for field in fields.values():
+            named = says(field.name, "event time") or words(field.name) == "date"
+            if named and field.values and not field.numeric and not field.clock:
+                raise InputError(
+                    f"can't read {field.values[0][:40]!r} in {field.name!r} as a time; "
+                    f"set --time-format, or --ignore the field"
+                )
+        return ()
+    clocks = [field.name for field in fields.values() if field.clock]
+    return (
+        (found.name, *clocks[:1]) if ":" not in found.values[0] and found.dated else (found.name,)
+    )
+
+
+def _choose_key(fields: Mapping[str, Field], own_key: str | None) -> tuple[str, ...]:
+    """The thing that is watched, and in a long-form feed also what is measured of it."""
+    nameable = [
+        field
+        for field in fields.values()
+        if field.values and not field.dated and not says(field.name, "label")
+    ]
+    numbers = sum(_role(field, live=False) == "feature" for field in fields.values())
+    metrics = [
+        field.name
+        for field in nameable
+        if says(field.name, "metric")
+        and (not field.numeric or (says(field.name, "id") and field.repeats))
+        and (words(field.name).startswith("metric") or (numbers == 1 and _has_value(fields)))
+    ][:1]
+    if own_key is not None and not metrics:
+        return ()
+    ranked = [
+        (field.values[0] != own_key, rank, at, field.name)
+        for at, field in enumerate(nameable)
+        if field.name not in metrics and (rank := _key_rank(field)) is not None
+    ]
+    return (min(ranked)[-1], *metrics) if ranked else tuple(metrics)
+
+
+def _has_value(fields: Mapping[str, Field]) -> bool:
+    return any(says(name, "value") for name in fields)
+
+
+def _key_rank(field: Field) -> tuple[int, int] | None:
+    name, is_id = field.name, says(field.name, "id")
+    if field.numeric and not field.whole:
+        return None
+    if (rank := entity_rank(name)) is not None:
+        # `sensor` with numbers names a key; `cpu_user` and `sensor_1` are readings.
+        bare = " " not in words(name) and (field.repeats or field.few)
+        if is_id or not field.numeric or bare:
+            return int(field.constant), rank
+    if says(name, "event id"):
+        return (3, 0) if field.repeats and words(name) == "id" else None
+    if says(name, "row number") or not (field.repeats or field.few) or field.constant:
+        return None
+    if is_id and not says(name, "category"):
+        return 2, 0
+    described = any(says(name, meaning) for meaning in ("category", "code", "remark"))
+    return (4, 0) if _role(field, live=False) == "category" and not described else None
+
+
+def _role(field: Field, live: bool) -> str:
+    """`feature`, `category`, `event id`, or why the field is left out."""
+    name = field.name
+    measured = field.numeric and not field.whole
+    if says(name, "label") and not (measured and words(name) == "target"):
+        return "label"
+    if says(name, "row number") and not measured:
+        return "row number"
+    if says(name, "event id") and not measured:
+        return "event id"
+    if field.dated or field.clock or (field.epoch and says(name, "time")):
+        return "another time"
+    if field.epoch and (says(name, "maybe time") or says(name, "event time")):
+        return "another time"
+    is_id = says(name, "id") or (entity_rank(name) is not None and words(name).endswith("id"))
+    if not field.values:
+        waits = live and not is_id and not any(says(name, m) for m in ("remark", "category"))
+        return "feature" if waits else "empty"
+    if measured or (field.numeric and not is_id and not says(name, "code")):
+        if says(name, "version"):
+            return "version"
+        return "row number" if field.counts_rows and not says(name, "value") else "feature"
+    if field.constant:
+        return "constant"
+    if field.prose or says(name, "remark") or name.rpartition(".")[2].isdigit():
+        return "free text"
+    if says(name, "category") and (field.few or len(field.distinct) < len(field.values)):
+        return "category"
+    if field.repeats or (field.few and not is_id and not HASH.fullmatch(field.values[0])):
+        return "category"
+    return "id" if is_id else "seldom repeats"
+
+
+def _check(roles: Roles, sample: Mapping[str, Field]) -> None:
+    if len(roles.features) == len(roles.unproven):
+        raise NoFeatures(f"no field holds numbers to judge ({roles}); name some with --features")
+    for name in roles.features:
+        if name in sample and sample[name].values and not len(sample[name].numbers):
+            raise InputError(f"the feature {name!r} holds no numbers; for text, use --categories")
+    for role, most in (("features", MAX_FEATURES), ("categories", MAX_CATEGORIES)):
+        if (count := len(getattr(roles, role))) > most:
+            raise InputError(
+                f"{count:,} {role} are over the limit of {most:,}; choose with --{role}"
+            )
+
+
+class NoFeatures(InputError):
+    """A live source may yet send a record that has some."""

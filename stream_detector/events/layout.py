@@ -1,0 +1,163 @@
+"""Find a CSV table in its first lines: the delimiter, the header, and any titles above it."""
+
+import csv
+import re
+from collections import Counter
+from dataclasses import dataclass
+
+from stream_detector.errors import InputError, SettingsError
+from stream_detector.events import dates, numbers
+from stream_detector.events.limits import MAX_FIELDS, MAX_NAME_LENGTH, MAX_RECORD_BYTES
+from stream_detector.events.names import entity_rank, says
+from stream_detector.events.text import MISSING
+
+DELIMITERS = "\t;|,"  # the comma last, as it also comes in the numbers of the other kinds
+HEAD_LINES = 200
+JUDGED_CELLS = 40  # of a line
+csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_RECORD_BYTES))
+Lines = dict[int, list[str]]  # cells, by line from 0
+
+
+@dataclass(frozen=True, slots=True)
+class Layout:
+    delimiter: str
+    names: tuple[str, ...]
+    skipped: int  # lines before the first record
+    header: bool
+    needed: int  # cells that a record must have; further columns have no name
+
+
+def find_layout(head: list[str], delimiter: str | None = None) -> Layout | None:
+    """None while no line holds a number."""
+    if delimiter is not None:
+        delimiter = "\t" if delimiter in ("tab", "\\t") else delimiter
+        if len(delimiter.encode()) != 1 or delimiter in '"\r\n\0':
+            raise SettingsError(f"--delimiter {delimiter!r} is not one plain character, or tab")
+        return _layout(head, delimiter)
+    fitting = [layout for d in DELIMITERS if (layout := _layout(head, d))]
+    tables = [layout for layout in fitting if len(layout.names) > 1]
+    columns = [layout for layout in fitting if len(layout.names) == 1 and layout.delimiter != ","]
+    # Under a header, one column of numbers with decimal commas is not two without a header.
+    ranked = [t for t in tables + columns if t.header] + tables + columns
+    return ranked[0] if ranked else None
+
+
+def _layout(head: list[str], delimiter: str) -> Layout | None:
+    lines = _split(head, delimiter)
+    valued = {at: cells for at, cells in lines.items() if any(map(_is_value, cells[:JUDGED_CELLS]))}
+    if not valued:
+        return None
+    widths = Counter(len(cells) for cells in reversed(valued.values()))
+    width = widths.most_common(1)[0][0]
+    if 2 * widths[width] < len(lines) - min(valued):
+        return None
+    if width > MAX_FIELDS:
+        raise InputError(f"{width:,} columns are over the limit of {MAX_FIELDS:,}")
+    full = [cells for cells in valued.values() if len(cells) == width]
+    typed = [
+        column
+        for column in range(min(width, JUDGED_CELLS))
+        if 2 * sum(_is_value(cells[column]) for cells in full) > len(full)
+    ]
+    first = next((at for at, cells in valued.items() if _is_record(cells, width, typed)), None)
+    if first is None:
+        return None
+    filled = max(_filled_width(cells) for cells in full)
+    above = {
+        at: cells
+        for at, cells in lines.items()
+        if at < first and len(cells) >= filled - 1 and 2 * sum(map(bool, cells)) >= filled - 1
+        if any(_is_word(cell) for cell in cells) and (len(cells) > 1 or width == 1)
+        if len(cells) >= filled or _is_short_header(cells, lines[first])
+    }
+    if not above and _counts_columns(lines[first]):
+        above = {first: lines[first]}
+    if not above:
+        return Layout(delimiter, _names([""] * width), first, False, width)
+    header = max(above, key=lambda at: _header_rank(at, lines, filled))
+    cells = [""] * (filled - len(above[header])) + above[header]
+    cells = [cells[0].lstrip("# "), *cells[1:]]
+    after = header + 1 + sum(cell.count("\n") for cell in cells)
+    if after in lines and after < first and _is_units(lines[after]):
+        after += 1
+    return Layout(delimiter, _names(cells), after, True, _filled_width(cells))
+
+
+def _split(head: list[str], delimiter: str) -> Lines:
+    lines = {}
+    at = 0
+    while at < len(head):
+        cells, taken = split_record(head[at : at + 5], delimiter)
+        if any(cells := [cell.strip() for cell in cells or ()]):
+            lines[at] = cells
+        at += taken
+    return lines
+
+
+def split_record(lines: list[str], delimiter: str) -> tuple[list[str] | None, int]:
+    """The first record's cells and its number of lines; None and 1 if its quotes are broken."""
+    padded = (re.sub(rf'"[ ]+(?={re.escape(delimiter)}|$)', '"', line) + "\n" for line in lines)
+    reader = csv.reader(padded, delimiter=delimiter, skipinitialspace=True, strict=True)
+    try:
+        return next(reader), reader.line_num
+    except csv.Error:
+        return None, 1
+
+
+def _is_value(cell: str) -> bool:
+    if cell.lower() in numbers.WORDS:
+        return cell.lower() in ("true", "false")
+    return numbers.is_number(cell) or bool(dates.readings(cell)) or dates.is_clock(cell)
+
+
+def _is_word(cell: str) -> bool:
+    return cell.lower() not in MISSING and not _is_value(cell)
+
+
+def _is_record(cells: list[str], width: int, typed: list[int]) -> bool:
+    if len(cells) != width or says(cells[0], "event time"):
+        return False
+    values = sum(_is_value(cells[column]) for column in typed)
+    return values > sum(_is_word(cells[column]) for column in typed)
+
+
+def _is_short_header(cells: list[str], record: list[str]) -> bool:
+    """R writes no name for its column of row numbers."""
+    return record[0] == "1" and all(map(_is_word, cells)) and len(cells) > 1
+
+
+def _counts_columns(cells: list[str]) -> bool:
+    """pandas names the columns of an array 0, 1, 2."""
+    named = cells[1:] if not cells[0] else cells
+    return len(cells) > 1 and named == [str(number) for number in range(len(named))]
+
+
+def _is_units(cells: list[str]) -> bool:
+    return not any(map(_is_value, cells)) and any(map(_is_word, cells))
+
+
+def _filled_width(cells: list[str]) -> int:
+    return max((at + 1 for at, cell in enumerate(cells) if cell), default=0)
+
+
+def _header_rank(at: int, lines: Lines, width: int) -> tuple[int, ...]:
+    """The fullest line of distinct words; of several, one that names a time or key, then the first
+    of those that the records follow directly."""
+    cells = lines[at]
+    familiar = any(
+        says(cell, "event time") or says(cell, "value") or entity_rank(cell) is not None
+        for cell in cells[:JUDGED_CELLS]
+    )
+    words = len(set(filter(_is_word, cells)))
+    return -abs(_filled_width(cells) - width), words, familiar, at + 1 in lines, -at
+
+
+def _names(cells: list[str]) -> tuple[str, ...]:
+    seen: Counter[str] = Counter()
+    names = []
+    for at, cell in enumerate(cells):
+        name = " ".join(cell.split())[:MAX_NAME_LENGTH]
+        name = name or ("index" if at == 0 and any(cells) else f"column{at + 1}")
+        seen[name] += 1
+        names.append(name if seen[name] == 1 else f"{name} ({seen[name]})")
+    return tuple(names)

@@ -1,0 +1,136 @@
+"""Numbers as people write them: 1234.5, 1.234,5, (12.50), $3, 21 °C, true, NA."""
+
+import functools
+import math
+import re
+import struct
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from stream_detector.events.roles import DecimalMark
+from stream_detector.events.rows import Column, Faults, as_mask, read_each
+from stream_detector.events.text import MISSING, as_text
+
+WORDS = (
+    dict.fromkeys(MISSING, math.nan)
+    | dict.fromkeys(("true", "yes", "on"), 1.0)
+    | dict.fromkeys(("false", "no", "off"), 0.0)
+    | {sign + word: float(sign + word) for sign in ("", "+", "-") for word in ("inf", "infinity")}
+    | dict.fromkeys(("-nan", "+nan"), math.nan)
+)
+LONGEST = 400
+PLAIN = r"^-?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
+PLAIN_WITH_COMMA = r"^-?\d+(,\d+)?([eE][-+]?\d+)?$"
+DRESSED = re.compile(
+    r"(?P<open>\()?(?P<sign>[-+])?(?P<before>[$€£¥₹] ?)?(?P<inner_sign>-)?"
+    r"(?P<digits>[.,]?[0-9](?:[0-9.,]|[ '](?=[0-9]))*(?:[eE][-+]?[0-9]+)?)(?P<trailing_sign>-)?"
+    r" ?(?P<after>(?:[^\W\d_]|[$€£¥₹%°])(?:[^\W\d_]|[/°]){0,6}[23]?)?(?(open)\))"
+)
+GROUP_MARKS: dict[DecimalMark, str] = {".": ",", ",": "."}
+DIGITS: dict[DecimalMark, re.Pattern[str]] = {
+    mark: re.compile(
+        rf"(\d*|[1-9]\d{{0,2}}((,\d\d)*(?=,))?([{group} ']\d{{3}})+)([{mark}]\d*)?([eE][-+]?\d+)?"
+    )
+    for mark, group in GROUP_MARKS.items()
+}
+
+
+@functools.lru_cache(maxsize=4096)
+def readings(text: str) -> tuple[dict[DecimalMark, float], str]:
+    """The value under each decimal mark that fits, and the unit.
+
+    >>> readings("1,234"), readings("(1.234,50 €)"), readings("pump-7")
+    (({'.': 1234.0, ',': 1.234}, ''), ({',': -1234.5}, '€'), ({}, ''))
+    """
+    text = unicodedata.normalize("NFKC", text).strip()
+    text = text.replace("\N{MINUS SIGN}", "-").replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
+    if text.lower() in WORDS:
+        return dict.fromkeys(DIGITS, WORDS[text.lower()]), ""
+    parts = DRESSED.fullmatch(text)
+    if not parts:
+        return {}, ""
+    sign = -1 if parts["open"] or "-" in parts.group("sign", "inner_sign", "trailing_sign") else 1
+    values = {
+        mark: sign * float(re.sub(rf"[^-+\deE{mark}]", "", parts["digits"]).replace(",", "."))
+        for mark, digits in DIGITS.items()
+        if digits.fullmatch(parts["digits"])
+    }
+    return values, (parts["before"] or "").strip() + (parts["after"] or "")
+
+
+def is_ambiguous(values: dict[DecimalMark, float]) -> bool:
+    return len(values) == 2 and abs(values["."] - values[","]) > 0
+
+
+def is_number(text: str) -> bool:
+    return len(text) <= LONGEST and bool(readings(text)[0])
+
+
+def parse_number(text: str, decimal: DecimalMark | None = None, unit: str = "") -> float:
+    """`decimal` settles only what can be read both ways."""
+    if not is_number(text):
+        raise ValueError("not a number")
+    values, found = readings(text)
+    if found not in ("", unit):
+        raise ValueError(f"not a number in {unit}" if unit else "not a plain number")
+    if decimal is None and "," in text and is_ambiguous(values):
+        raise ValueError("the comma may mark decimals or thousands; set --decimal")
+    return values.get(decimal or ".", next(iter(values.values())))
+
+
+def shown_mark(texts: Iterable[str]) -> DecimalMark | None:
+    """The decimal mark of most of the values that can be read only one way."""
+    votes = Counter(mark for text in texts if len(fit := readings(text)[0]) == 1 for mark in fit)
+    return votes.most_common(1)[0][0] if votes else None
+
+
+def read_numbers(
+    column: Column, decimal: DecimalMark | None = None, unit: str = ""
+) -> tuple[NDArray[np.float64], Faults]:
+    """NaN where a value is missing or at fault."""
+    if isinstance(column, list):
+        try:
+            return np.frombuffer(struct.pack(f"{len(column)}d", *column)), {}
+        except struct.error:
+            return _read_mixed(column, decimal, unit)
+    kind = column.type
+    if pa.types.is_floating(kind) or pa.types.is_integer(kind) or pa.types.is_boolean(kind):
+        return _floats(column), {}
+    text = as_text(column)
+    # Arrow takes long to refuse many values, so let a few show whether it is worth asking.
+    if decimal != "," and as_mask(pc.match_substring_regex(text[:64], PLAIN)).all():
+        try:
+            return _floats(text), {}
+        except pa.ArrowInvalid:
+            pass
+    plain = pc.match_substring_regex(text, PLAIN_WITH_COMMA if decimal == "," else PLAIN)
+    pointed = pc.replace_substring(text, ",", ".") if decimal == "," else text
+    values = np.full(len(text), np.nan)
+    values[as_mask(plain)] = _floats(pointed.filter(plain))
+    rest = np.flatnonzero(as_mask(pc.invert(plain)))
+    return values, read_each(text, rest, lambda cell: parse_number(cell, decimal, unit), values)
+
+
+def _floats(column: pa.Array) -> NDArray[np.float64]:
+    return column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+
+
+def _read_mixed(
+    column: list, decimal: DecimalMark | None, unit: str
+) -> tuple[NDArray[np.float64], Faults]:
+    """A real number is never read as text, where a decimal comma would change it."""
+    kinds = set(map(type, column))
+    if kinds <= {float, type(None)}:
+        return np.array(column, np.float64), {}
+    if float not in kinds:
+        return read_numbers(as_text(column), decimal, unit)
+    values = np.array([value if type(value) is float else np.nan for value in column])
+    rows = [row for row, value in enumerate(column) if type(value) is not float]
+    values[rows], faults = read_numbers(as_text([column[row] for row in rows]), decimal, unit)
+    return values, {rows[at]: fault for at, fault in faults.items()}

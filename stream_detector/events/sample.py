@@ -1,0 +1,139 @@
+"""What a sample of one field's values looks like."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable
+from functools import cached_property
+
+import numpy as np
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from stream_detector.events import dates, numbers
+from stream_detector.events.limits import LOOK_AHEAD_ROWS, SAMPLE_ROWS
+from stream_detector.events.names import says
+from stream_detector.events.roles import FieldOptions
+from stream_detector.events.rows import Column, Rows
+from stream_detector.events.text import MISSING, read_text
+
+FEW = 20  # fewer values than this say nothing about how a field varies
+CLUES = 200  # odd values that are looked at one by one
+
+
+class Field:
+    def __init__(self, name: str, column: Column) -> None:
+        self.name = name
+        self.values: list[str] = [
+            value
+            for value in read_text(column).drop_null().to_pylist()
+            if value.lower() not in MISSING
+        ]
+
+    @cached_property
+    def distinct(self) -> list[str]:
+        return list(dict.fromkeys(self.values))
+
+    @cached_property
+    def plain(self) -> bool:
+        """Nothing but numbers as a program writes them."""
+        return bool(pc.all(pc.match_substring_regex(read_text(self.values), numbers.PLAIN)).as_py())
+
+    @cached_property
+    def numeric(self) -> bool:
+        """Mostly numbers, in one unit at most. Codes with leading zeros are text."""
+        if self.whole and any(re.match(r"0\d", value) for value in self.distinct):
+            return False
+        return self.plain or self._mostly(
+            lambda v: numbers.is_number(v) and numbers.readings(v)[1] in ("", self.unit)
+        )
+
+    @cached_property
+    def whole(self) -> bool:
+        return all(re.fullmatch(r"-?\d+(\.0+)?", value) for value in self.distinct)
+
+    @cached_property
+    def unit(self) -> str:
+        if self.plain:
+            return ""
+        clues = self.values[:CLUES]
+        units = Counter(numbers.readings(value)[1] for value in clues if numbers.is_number(value))
+        return units.most_common(1)[0][0] if units else ""
+
+    @cached_property
+    def numbers(self) -> NDArray[np.float64]:
+        values = numbers.read_numbers(read_text(self.values), ".", self.unit)[0]
+        return values[np.isfinite(values)]
+
+    @cached_property
+    def dated(self) -> bool:
+        return not self.plain and self._mostly(dates.readings)
+
+    @cached_property
+    def clock(self) -> bool:
+        return not self.plain and self._mostly(dates.is_clock)
+
+    @property
+    def lacks_order(self) -> bool:
+        if not self.dated or None in dates.readings(self.values[0]):
+            return False
+        return not dates.shown_order(self.distinct)
+
+    @property
+    def epoch(self) -> bool:
+        """Sized like a time of this century, in seconds or a thousandth or less of one."""
+        if not self.numeric or not len(self.numbers):
+            return False
+        middle = float(np.median(self.numbers))
+        return any(9.4e8 < middle / 1000**power < 4.2e9 for power in range(4))
+
+    @property
+    def few(self) -> bool:
+        return len(self.values) < FEW
+
+    @property
+    def repeats(self) -> bool:
+        return 2 * len(self.distinct) <= len(self.values)
+
+    @property
+    def constant(self) -> bool:
+        return not self.few and len(self.distinct) == 1
+
+    @property
+    def counts_rows(self) -> bool:
+        return not self.few and self.whole and bool(np.mean(np.diff(self.numbers) == 1) > 0.98)
+
+    @property
+    def prose(self) -> bool:
+        return self._mostly(lambda value: len(value) > 60 or value.count(" ") > 3)
+
+    def _mostly(self, holds: Callable[[str], object]) -> bool:
+        clues = self.values[:: 1 + len(self.values) // CLUES]
+        return 2 * sum(bool(holds(value)) for value in clues) > len(clues)
+
+
+def look_ahead(
+    sample: dict[str, Field],
+    rows_of: Callable[[list[str]], Iterable[Rows]],
+    options: FieldOptions,
+) -> None:
+    """Read on in a file for what its sample leaves open: empty fields, and the order of dates."""
+    empty = [name for name, field in sample.items() if not field.values]
+    unordered = [name for name, field in sample.items() if field.lacks_order]
+    wanted = [
+        name
+        for name in empty + ([] if options.date_order or options.time_format else unordered)
+        if name not in options.ignore and not says(name, "label") and not says(name, "remark")
+    ]
+    for rows in rows_of(list(wanted)) if wanted else ():
+        for name in list(wanted):
+            later = read_text(rows.column(name)).drop_null()
+            if name in empty and (values := Field(name, later).values):
+                sample[name] = Field(name, values[:SAMPLE_ROWS])
+                wanted.remove(name)
+            elif name in unordered:
+                days = pc.replace_substring_regex(later, r"[ T_,]+\d+:.*", "").unique().to_pylist()
+                if clues := [day for day in days if dates.shown_order([day])]:
+                    sample[name] = Field(name, sample[name].values + clues)
+                    wanted.remove(name)
+        if not wanted or rows.end > LOOK_AHEAD_ROWS:
+            break

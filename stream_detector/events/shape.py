@@ -1,0 +1,196 @@
+"""JSON records into columns.
+
+Each message is decoded alone, so a bad one can't shift or merge rows. Records of the shape seen so
+far go through a msgspec Struct made for it; any other goes the careful way, and teaches the shape.
+"""
+
+import functools
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from stream_detector.events.batch import Reject
+from stream_detector.events.limits import MAX_FIELDS, MAX_RECORD_BYTES
+from stream_detector.events.names import folded
+from stream_detector.events.records import BadRecord, Path, dotted, flatten, parse_json
+from stream_detector.events.roles import CONTROL, Roles
+from stream_detector.events.rows import Column, Rows, end_of
+
+NUMBER: Any = float | str | bool | None
+PLAIN: Any = str | int | float | bool | None
+# Unused fields are checked too, so that both ways take the same records. Deeper ones go the careful
+# way, which holds the limit on nesting.
+UNUSED: Any = functools.reduce(lambda T, _: PLAIN | list[T] | dict[str, T], range(3), PLAIN)  # type: ignore[valid-type]
+Tree = dict[str | int, "Tree | str | None"]  # a leaf is the name of a field in use, or None
+
+
+class Shape:
+    """Turns records into the columns of the fields in use; without roles, of every field."""
+
+    def __init__(self, roles: Roles | None, on_new: Callable[[str], object] = str) -> None:
+        self._roles = roles
+        self._on_new = on_new
+        self._used = (*roles.fields, CONTROL) if roles else ()
+        self._exact = {*self._used, *(roles.left_out if roles else ())}
+        self._loose = {folded(name): name for name in self._used}
+        self._names: dict[Path, str | None] = {}
+        self._tree: Tree = {}
+        self._struct = self._define(self._tree)
+        self._decode = msgspec.json.Decoder(self._struct).decode
+        self._known_when_defined = 0
+
+    def json_rows(self, messages: Sequence[Any], positions: NDArray[np.int64]) -> Rows:
+        try:
+            oversize = max(map(len, messages), default=0) > MAX_RECORD_BYTES
+        except TypeError:
+            oversize = True
+        fit = (
+            [m if m and len(m) <= MAX_RECORD_BYTES else b"" for m in messages] if oversize else None
+        )
+        self._learn_first(messages, parse_json)
+        rows = self._rows(messages, fit or messages, positions, self._decode, parse_json)
+        rows.raw = lambda row: None if messages[row] is None else bytes(messages[row])
+        return rows
+
+    def record_rows(self, records: Sequence[Any], positions: NDArray[np.int64]) -> Rows:
+        self._learn_first(records, _ready)
+        convert = functools.partial(msgspec.convert, type=self._struct)
+        return self._rows(records, records, positions, convert, _ready)
+
+    def _learn_first(self, records: Sequence[Any], parse: Callable[[Any], Any]) -> None:
+        if self._roles and records and not self._names:
+            self._careful(records[0], parse)
+        # Defining takes as long as there are fields, so ever new ones must not do it every time.
+        if self._roles and len(self._names) > self._known_when_defined * 1.01:
+            self._known_when_defined = len(self._names)
+            self._tree = _grow(self._names)
+            self._struct = self._define(self._tree)
+            self._decode = msgspec.json.Decoder(self._struct).decode
+
+    def _rows(
+        self,
+        records: Sequence[Any],
+        quick_records: Sequence[Any],
+        positions: NDArray[np.int64],
+        quick: Callable[[Any], Any],
+        parse: Callable[[Any], Any],
+    ) -> Rows:
+        structs: list[Any] = []
+        odd = []
+        pending, blank = map(quick, quick_records), self._struct()
+        while len(structs) < len(records):
+            try:
+                structs.extend(pending)
+            except (ValueError, RecursionError):
+                odd.append(len(structs))
+                structs.append(blank)
+        rows = Rows({}, positions, end_of(positions))
+        _spread(structs, self._tree, rows.columns)
+        for row in odd:
+            values = self._careful(records[row], parse)
+            if isinstance(values, tuple):
+                rows.faults[row] = values
+                continue
+            rows.fields[row] = values
+            for name, value in values.items():
+                if name not in rows.columns:
+                    if len(rows.columns) >= MAX_FIELDS:
+                        continue
+                    rows.columns[name] = [None] * len(records)
+                rows.columns[name][row] = value
+        return rows
+
+    def _careful(self, record: Any, parse: Callable[[Any], Any]) -> dict | tuple[str, str]:
+        """The values by field, or the reason and detail of a reject."""
+        try:
+            leaves = flatten(parse(record))
+        except BadRecord as bad:
+            return bad.args
+        names = self._names
+        return {
+            name: value
+            for path, value in leaves.items()
+            if (name := names[path] if path in names else self._meet(path)) is not None
+        }
+
+    def _meet(self, path: Path) -> str | None:
+        name: str | None = dotted(path)
+        if self._roles:
+            if name not in self._exact:
+                name = self._loose.get(folded(dotted(path)), name)
+            if name not in self._used:
+                self._on_new(dotted(path))
+                name = None
+        if len(self._names) < MAX_FIELDS:
+            self._names[path] = name
+        return name
+
+    def _define(self, tree: Tree) -> type[msgspec.Struct]:
+        fields: list[tuple[str, Any, Any]] = []
+        for at, leaf in enumerate(tree.values()):
+            if isinstance(leaf, dict):
+                inner = self._define(leaf)
+                fields.append((f"f{at}", inner, inner()))
+            elif self._roles and leaf in self._roles.features and leaf not in self._roles.keep:
+                fields.append((f"f{at}", NUMBER, float("nan")))
+            else:
+                fields.append((f"f{at}", PLAIN if leaf else UNUSED, None))
+        is_array = 0 in tree
+        return msgspec.defstruct(
+            "Record",
+            fields,
+            rename=None if is_array else {f"f{at}": str(part) for at, part in enumerate(tree)},
+            array_like=is_array,
+            forbid_unknown_fields=True,
+            frozen=True,
+            gc=False,
+        )
+
+
+def _ready(record: Any) -> Any:
+    if isinstance(record, Reject):
+        raise BadRecord(record.reason, record.detail)
+    return record
+
+
+def _grow(names: dict[Path, str | None]) -> Tree:
+    """One path for each field in use, the latest. Branches with none in use are unused leaves."""
+    tree: Tree = {}
+    latest = {name: path for path, name in names.items() if name not in (None, CONTROL)}
+    barred = {path for path, name in names.items() if name and latest.get(name) != path}
+    barred |= {path[:depth] for path in barred for depth in range(len(path))}
+    used = [(path, name) for name, path in latest.items()]
+    for path, name in (*used, *((path, None) for path, name in names.items() if name is None)):
+        branch: Any = tree
+        for depth, part in enumerate(path, 1):
+            if not isinstance(branch, dict) or not _may_join(branch, part):
+                break
+            if name and depth < len(path):
+                branch = branch.setdefault(part, {})
+            elif part in branch:
+                branch = branch[part]
+            else:
+                if name or path[:depth] not in barred:
+                    branch[part] = name
+                break
+    return tree
+
+
+def _may_join(branch: Tree, part: str | int) -> bool:
+    """msgspec can't name every field, and takes an array's items in order."""
+    if isinstance(part, int):
+        return part in branch or (part == len(branch) and (part == 0 or 0 in branch))
+    return 0 not in branch and part.isprintable() and not {'"', "\\"} & set(part)
+
+
+def _spread(structs: list[Any], tree: Tree, columns: dict[str, Column]) -> None:
+    flat: list[Any] = functools.reduce(operator.iadd, map(msgspec.structs.astuple, structs), [])
+    for at, leaf in enumerate(tree.values()):
+        if isinstance(leaf, dict):
+            _spread(flat[at :: len(tree)], leaf, columns)
+        elif leaf:
+            columns[leaf] = flat[at :: len(tree)]
