@@ -1,5 +1,6 @@
 """Tables as JSON Lines, CSV, Parquet or terminal text. No byte depends on how they were cut."""
 
+import functools
 import io
 from pathlib import PurePath
 from typing import Any
@@ -47,14 +48,19 @@ class Writer:
 
 
 class JsonWriter(Writer):
-    _row: Any = None
-
     def write(self, table: pa.Table) -> None:
-        if self._row is None:
-            names = {f"field{index}": name for index, name in enumerate(table.column_names)}
-            self._row = msgspec.defstruct("Row", list(names), rename=names, gc=False)
-        columns = [to_list(_plain(column)) for column in table.columns]
-        self.output.write(ENCODER.encode_lines(map(self._row, *columns)))
+        self.output.write(json_lines(table))
+
+
+def json_lines(table: pa.Table) -> bytes:
+    columns = [to_list(_plain(column)) for column in table.columns]
+    return ENCODER.encode_lines(map(_row_class(*table.column_names), *columns))
+
+
+@functools.lru_cache(maxsize=8)
+def _row_class(*names: str) -> type:
+    renamed = {f"field{index}": name for index, name in enumerate(names)}
+    return msgspec.defstruct("Row", list(renamed), rename=renamed, gc=False)
 
 
 class CsvWriter(Writer):

@@ -74,7 +74,10 @@ class Summary:
             return
         if not one_off:
             advice = f"a key needs {warmup:,} events first, so give more events or lower --warmup"
-        problem = f"{warming:,} of {_count(events, 'event')} of {_count(keys, 'key')} could not be judged yet: {advice}"
+        problem = (
+            f"{warming:,} of {_count(events, 'event')} of {_count(keys, 'key')} "
+            f"could not be judged yet: {advice}"
+        )
         if small or (self._keeps_state and not one_off):
             log.warning("%s", problem)
         else:
