@@ -1,6 +1,7 @@
 """What can be asked of a feed."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Annotated, Any
 
@@ -22,37 +23,15 @@ class ParameterError(ValueError):
 class Parameters(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """None stands for the scenario's own default."""
 
-    events: Annotated[
-        Annotated[int, Meta(ge=0)] | None, Meta(description="Events to make; endless if not given.")
-    ] = None
-    seed: Annotated[
-        int, Meta(ge=0, le=2**63 - 1, description="The same seed gives the same events.")
-    ] = 0
-    keys: Annotated[
-        Annotated[int, Meta(ge=1, le=2_000_000)] | None,
-        Meta(description="Number of sensors, cards or series."),
-    ] = None
-    interval: Annotated[
-        Annotated[float, Meta(ge=0.001, le=2_592_000)] | None,
-        Meta(description="Mean seconds of event time between two events of one key."),
-    ] = None
-    fault_rate: Annotated[
-        Annotated[float, Meta(ge=0, le=0.5)] | None,
-        Meta(description="Faults per event; 0 gives a clean feed."),
-    ] = None
-    start: Annotated[
-        datetime, Meta(description="Time of the first event; UTC unless it names a zone.")
-    ] = datetime(2026, 1, 1, tzinfo=UTC)
-    inject: Annotated[
-        tuple[str, ...],
-        Meta(description="sensors: a fault of your choice, as KIND:KEYS@AT[/READINGS]."),
-    ] = ()
-    features: Annotated[
-        Annotated[int, Meta(ge=1, le=1000)] | None, Meta(description="blobs: number of features.")
-    ] = None
-    clusters: Annotated[
-        Annotated[int, Meta(ge=1, le=256)] | None, Meta(description="blobs: number of clusters.")
-    ] = None
+    events: Annotated[int, Meta(ge=0, le=10**15)] | None = None  # None is endless
+    seed: Annotated[int, Meta(ge=0, le=2**63 - 1)] = 0
+    keys: Annotated[int, Meta(ge=1, le=2_000_000)] | None = None
+    interval: Annotated[float, Meta(ge=0.001, le=2_592_000)] | None = None  # seconds, per key
+    fault_rate: Annotated[float, Meta(ge=0, le=0.5)] | None = None  # faults per event
+    start: datetime = datetime(2026, 1, 1, tzinfo=UTC)  # UTC unless it names a zone
+    inject: tuple[str, ...] = ()  # sensors: each is KIND:KEYS@AT[/READINGS]
+    features: Annotated[int, Meta(ge=1, le=1000)] | None = None  # blobs
+    clusters: Annotated[int, Meta(ge=1, le=256)] | None = None  # blobs
 
 
 def settle(scenario: str, given: Mapping[str, Any]) -> dict[str, Any]:
@@ -64,6 +43,9 @@ def settle(scenario: str, given: Mapping[str, Any]) -> dict[str, Any]:
     for name in given:
         if name not in known:
             raise ParameterError(f"{scenario} has no parameter {name!r}; it has {', '.join(known)}")
+    if isinstance(given.get("start"), str):
+        with suppress(ValueError):  # msgspec alone would refuse a date without a time
+            given["start"] = datetime.fromisoformat(given["start"])
     try:
         checked = msgspec.convert(DEFAULTS[scenario] | given, Parameters, strict=False)
     except msgspec.ValidationError as error:
