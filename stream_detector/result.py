@@ -1,5 +1,6 @@
 """What a detector answers: verdicts in columns, reasons and incidents."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal
@@ -9,10 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 # The view of an event that found it strangest. An incident's kind is the view that opened it.
-VIEWS = ("cluster", "covariance", "level", "time_of_day", "range", "category", "burst", "model")
+VIEWS = ("cluster", "covariance", "level", "time_of_day", "change", "burst", "category", "model")
 KINDS = (*VIEWS, "stuck", "silent")
+STATUSES = ("warming", "ready", "stuck", "silent")
 SEVERITIES = ("warning", "critical")
-OUTCOMES = ("recovered", "accepted", "reset", "evicted")
+OUTCOMES = ("recovered", "accepted", "reset", "evicted", "expired", "superseded")
 
 
 class Deviation(msgspec.Struct, frozen=True, gc=False):
@@ -87,10 +89,38 @@ class Result:
     distance: NDArray[np.float64]
     log_density: NDArray[np.float64]  # NaN unless the method is a Gaussian or a mixture
     incidents: list[Incident] = field(default_factory=list)
-    reasons: Any = None  # Mapping[int, Reason], by row, for every anomaly and alert
+    reasons: Mapping[int, Reason] = field(default_factory=dict)  # by row, for every anomaly
     expected: NDArray[np.float64] | None = None  # (n, d), with `bands=True`; NaN while warming
     low: NDArray[np.float64] | None = None
     high: NDArray[np.float64] | None = None
+    evictions: int = 0
+    missing_values: int = 0
+    frame: Any = field(default=None, repr=False)  # the data frame that came in, if one did
 
     def __len__(self) -> int:
         return len(self.score)
+
+    def to_frame(self) -> Any:
+        """One row per event, with reasons. Polars if polars came in, else pandas on its index."""
+        reasons: list[str | None] = [None] * len(self)
+        for row, reason in self.reasons.items():
+            reasons[row] = str(reason)
+        columns = {name: np.array(getattr(self, name)) for name in Verdict.__struct_fields__[:7]}
+        if type(self.frame).__module__.startswith("polars"):
+            import polars
+
+            return polars.DataFrame({**columns, "reason": polars.Series(reasons, dtype=str)})
+        import pandas
+
+        index = getattr(self.frame, "index", None)
+        return pandas.DataFrame({**columns, "reason": reasons}, index=index)
+
+
+class Stats(msgspec.Struct, frozen=True):
+    """A detector's keys by status, and its totals since it was first started."""
+
+    keys: dict[str, int]
+    open_incidents: int
+    events: int
+    evictions: int
+    missing_values: int

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 import numba
 from numba.core import caching
+from numba.extending import register_jitable
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -19,8 +20,13 @@ OPTIONS = {"_nrt": False, "error_model": "numpy", "nogil": True, "no_cfunc_wrapp
 
 
 def kernel(function: F) -> F:
-    """Compile a function that only other compiled functions call in production."""
-    return numba.njit(function, **OPTIONS)
+    """Let compiled code call a function. Called from Python, it runs uncompiled."""
+    return register_jitable(**OPTIONS)(function)
+
+
+def hot(function: F) -> F:
+    """A kernel that runs for every event, and is merged into its caller."""
+    return register_jitable(forceinline=True, **OPTIONS)(function)
 
 
 def entry(function: F) -> F:
@@ -74,3 +80,6 @@ class _CacheImpl(caching.CompileResultCacheImpl):
 
 class _Cache(caching.FunctionCache):
     _impl_class = _CacheImpl
+
+    def _index_key(self, sig: Any, codegen: Any) -> Any:
+        return sig, codegen.magic_tuple()  # the fingerprint stands for the code

@@ -1,0 +1,88 @@
+"""A mixture of Gaussians with diagonal covariance, fitted by online EM: the soft form of KMeans.
+
+Means and weights are the centroids'. Row d + j of `centroids` holds feature j's variances.
+"""
+
+import math
+
+from stream_detector.model.compiling import kernel
+from stream_detector.model.kmeans import WEIGHT
+from stream_detector.model.layout import SCALE, Array, Record
+
+LEAST_VARIANCE = 1e-4  # of the feature's own
+LEAST_RESPONSIBILITY = 1e-3
+PRIOR_EVENTS = 2.0
+
+
+@kernel
+def variance(features: Array, centroids: Array, j: int, c: int) -> float:
+    """A component with few events borrows from the feature's overall variance."""
+    overall = 1 / features[j].scale ** 2
+    borrowed = (PRIOR_EVENTS / (PRIOR_EVENTS + centroids[WEIGHT, c])) ** 2
+    return centroids[len(features) + j, c] + overall * (LEAST_VARIANCE + borrowed)
+
+
+@kernel
+def judge(
+    event: Array,
+    features: Array,
+    centroids: Array,
+    k: int,
+    least_weight: float,
+    verdict: Record,
+    work: Array,
+    near: Array,
+) -> float:
+    """Set the log density and the likeliest component; leave log densities in `near[1]`.
+
+    Returns twice the log density's shortfall from the highest peak, which for one component is the
+    squared Mahalanobis distance. Light components don't count.
+    """
+    likeliest = peak = -math.inf
+    total = 0.0
+    for c in range(k):
+        near[1, c] = -math.inf
+        if centroids[WEIGHT, c] > 0:
+            height, squared = math.log(centroids[WEIGHT, c]), 0.0
+            for j in range(len(event)):
+                if work[SCALE, j] > 0:
+                    spread_squared = variance(features, centroids, j, c)
+                    height -= 0.5 * math.log(math.tau * spread_squared)
+                    squared += (event[j] - centroids[j, c]) ** 2 / spread_squared
+            near[1, c] = height - 0.5 * squared
+            if centroids[WEIGHT, c] > least_weight or c == verdict.nearest:
+                total, peak = total + centroids[WEIGHT, c], max(peak, height)
+                near[0, c] = near[1, c]
+                likeliest = max(likeliest, near[1, c])
+                continue
+        near[0, c] = -math.inf
+    relative = 0.0
+    for c in range(k):
+        relative += math.exp(near[0, c] - likeliest)
+        if near[0, c] == likeliest:
+            verdict.nearest = c
+    verdict.log_density = likeliest + math.log(relative / total)
+    return max(2 * (peak - likeliest - math.log(relative)), 0.0)
+
+
+@kernel
+def learn(
+    event: Array, features: Array, centroids: Array, k: int, trust: float, work: Array, near: Array
+) -> None:
+    """Share the event among the components by their responsibility for it. Follows `judge`."""
+    likeliest, total, d = -math.inf, 0.0, len(event)
+    for c in range(k):
+        likeliest = max(likeliest, near[1, c])
+    for c in range(k):
+        near[1, c] = math.exp(near[1, c] - likeliest)
+        total += near[1, c]
+    for c in range(k):
+        if near[1, c] > LEAST_RESPONSIBILITY * total:
+            weight = trust * near[1, c] / total
+            centroids[WEIGHT, c] += weight
+            rate = weight / centroids[WEIGHT, c]
+            for j in range(d):
+                if work[SCALE, j] > 0:
+                    deviation = event[j] - centroids[j, c]
+                    centroids[j, c] += rate * deviation
+                    centroids[d + j, c] = (1 - rate) * (centroids[d + j, c] + rate * deviation**2)

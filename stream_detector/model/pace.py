@@ -1,0 +1,75 @@
+"""The feed's clock and each key's pace: bursts of events, and how long a silence is too long."""
+
+import math
+
+from stream_detector.model.compiling import hot
+from stream_detector.model.layout import NO_TIME, Record
+
+STEP_CAP = 4.0  # times the feed's usual step
+LATE_RUN = 100  # events in a row far behind the clock, after which the clock is wrong
+LEAST_GAPS = 3
+GAPS_FOR_A_HABIT = 20
+GAP_MEMORY = 200
+
+
+@hot
+def seconds_between(earlier: int, later: int) -> float:
+    # Halved, as two times can be further apart than an int64 holds.
+    return ((later >> 1) - (earlier >> 1)) * 2e-9
+
+
+@hot
+def advance_clock(shared: Record, time: int) -> None:
+    """Each event moves the clock by a capped step, so a gap in the whole feed counts for little."""
+    if shared.latest == NO_TIME:
+        shared.latest = time
+    step = seconds_between(shared.latest, time)
+    if step > 0:
+        capped = min(step, STEP_CAP * shared.usual_step) if shared.usual_step > 0 else step
+        # Quick to rise and slow to fall, for feeds that come in clumps.
+        shared.usual_step += (0.5 if capped > shared.usual_step else 0.001) * (
+            capped - shared.usual_step
+        )
+        shared.clock += capped
+        shared.latest, shared.late_run = time, 0
+    elif -step > STEP_CAP * shared.usual_step:
+        shared.late_run += 1
+        if shared.late_run > LATE_RUN:
+            shared.latest, shared.late_run = time, 0
+    else:
+        shared.late_run = 0
+
+
+@hot
+def gap_before(key: Record, time: int) -> float:
+    """Seconds since the key's last event; NaN if that is unknown or the event is late."""
+    if time == NO_TIME or key.last_time == NO_TIME or time < key.last_time:
+        return math.nan
+    return seconds_between(key.last_time, time)
+
+
+@hot
+def haste_after(key: Record, gap: float, fallback_gap: float) -> float:
+    """By how many decades the gaps of the current run of short ones fall short of the usual."""
+    usual = key.gap if key.gaps >= LEAST_GAPS else fallback_gap
+    if not gap < 0.1 * usual:
+        return 0.0
+    # Capped, so that one repeated timestamp is no burst.
+    return key.haste + min(math.log10(0.2 * usual / gap), 1.5)
+
+
+@hot
+def learn_gap(key: Record, gap: float) -> None:
+    key.gaps += key.gaps < GAP_MEMORY
+    if key.gaps > GAPS_FOR_A_HABIT and key.gap > 0:
+        gap = min(gap, allowance(key))  # an outage teaches a little patience, not a lot
+    if key.gaps > 1:
+        key.gap_spread += (abs(gap - key.gap) - key.gap_spread) / key.gaps
+    key.gap += (gap - key.gap) / key.gaps
+    key.longest_gap = max(gap, key.longest_gap * (1 - 1e-4))
+
+
+@hot
+def allowance(key: Record) -> float:
+    """How long the key may stay away. Random arrivals get some 25 mean gaps, regular ones 5."""
+    return max(5 * key.gap + 30 * key.gap_spread, 2 * key.longest_gap)

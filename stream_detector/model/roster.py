@@ -1,0 +1,141 @@
+"""Keys coming and going: admission, eviction, silence, and an operator's corrections."""
+
+import numpy as np
+
+from stream_detector.model import directory, guard, incidents, pace
+from stream_detector.model.baseline import model_at
+from stream_detector.model.compiling import entry, hot, kernel
+from stream_detector.model.layout import (
+    ACCEPTED,
+    EVICTED,
+    EXPIRED,
+    NO_KIND,
+    NO_TIME,
+    RESET,
+    SILENT,
+    STUCK,
+    WARMING,
+    Array,
+    Context,
+    Record,
+    Tables,
+)
+from stream_detector.model.memory import clear
+
+KEYS_SWEPT_PER_EVENT = 64  # bounds what looking for silent keys can cost
+
+
+@kernel
+def admit(key_hash: np.uint64, tables: Tables, context: Context) -> int:
+    """Give a new key a slot, that of the least active key if none is left."""
+    shared, keys = context.shared[0], tables.keys
+    slot = shared.slots
+    if slot > context.plan[0].max_keys:
+        slot = directory.least_active(keys, shared)
+        incidents.close_incident(
+            keys[slot], slot, EVICTED, shared, context.call[0], context.incidents
+        )
+        directory.unlist(context.index, keys, slot)
+        shared.by_status[keys[slot].status] -= 1
+        shared.evictions += 1
+        _wipe(tables, slot)
+    else:
+        shared.slots += 1
+    _start(keys[slot], key_hash, shared.events, shared)
+    tables.due[slot] = np.inf
+    context.index[directory.place_of(context.index, keys, key_hash)] = slot
+    return slot
+
+
+@kernel
+def _start(key: Record, key_hash: np.uint64, born: int, shared: Record) -> None:
+    key.hash, key.born, key.last_event = key_hash, born, shared.events
+    key.last_time, key.kind, key.status = NO_TIME, NO_KIND, WARMING
+    shared.by_status[WARMING] += 1
+
+
+@kernel
+def _wipe(tables: Tables, slot: int) -> None:
+    clear(tables.keys[slot : slot + 1])
+    clear(tables.features[slot])
+    clear(tables.tails[slot])
+    clear(tables.bins[slot])
+    clear(tables.seen[slot])
+    clear(tables.centroids[slot])
+    clear(tables.covariance[slot])
+    clear(tables.profile[slot])
+
+
+@hot
+def apply_rules(matches: int, local_time: int, plan: Record, rules: Array, verdict: Record) -> None:
+    """Set the verdict's limits for a key that matches these overrides and windows."""
+    verdict.anomaly_score, verdict.incident_score = plan.anomaly_score, plan.incident_score
+    verdict.sigmas, verdict.log_epsilon = plan.sigmas, plan.log_epsilon
+    verdict.may_alert = verdict.may_learn = True
+    for number in range(len(rules) - 1, -1, -1):
+        rule = rules[number]
+        if not matches >> number & 1:
+            continue
+        if rule.length == 0:
+            verdict.anomaly_score, verdict.incident_score = rule.anomaly_score, rule.incident_score
+            verdict.sigmas, verdict.log_epsilon = rule.sigmas, rule.log_epsilon
+        elif local_time >= rule.start:
+            into = (local_time - rule.start) % rule.every if rule.every else local_time - rule.start
+            if into < rule.length:
+                verdict.may_alert &= rule.alert
+                verdict.may_learn &= rule.learn
+
+
+@hot
+def sweep_due(shared: Record) -> bool:
+    waited = (shared.events - shared.last_sweep) * KEYS_SWEPT_PER_EVENT
+    return shared.clock > shared.next_sweep and waited >= shared.slots
+
+
+@kernel
+def sweep(local_time: int, keys: Array, due: Array, context: Context) -> None:
+    """Open an incident for each key that has fallen silent, and close those that have expired."""
+    shared, plan, call = context.shared[0], context.plan[0], context.call[0]
+    shared.next_sweep, shared.last_sweep = np.inf, shared.events
+    for slot in range(1, shared.slots):
+        if due[slot] < shared.clock:
+            key, verdict = keys[slot], context.verdict[0]
+            allowed = pace.allowance(key) if incidents.silence_counts(key, plan) else np.inf
+            away = min(shared.clock - key.clock, pace.seconds_between(key.last_time, shared.latest))
+            apply_rules(key.rules, local_time, plan, context.rules, verdict)
+            if away > allowed and verdict.may_alert:
+                score = verdict.incident_score
+                incidents.open_incident(
+                    key, slot, SILENT, -1, score, shared, call, context.incidents
+                )
+                due[slot] = np.inf
+            else:
+                if key.kind < STUCK:
+                    incidents.close_incident(key, slot, EXPIRED, shared, call, context.incidents)
+                if not verdict.may_alert:
+                    key.clock = shared.clock  # its allowance starts when the window ends
+                due[slot] = shared.clock + max(allowed - away, 0.5 * allowed)
+        shared.next_sweep = min(shared.next_sweep, due[slot])
+
+
+@entry
+def correct(slot: int, reset: bool, tables: Tables, context: Context) -> None:
+    """Forget a key's model, or accept its current level."""
+    shared, call, model = context.shared[0], context.call[0], model_at(tables, slot)
+    key = model.key
+    was_stuck = key.kind == STUCK
+    incidents.close_incident(
+        key, slot, RESET if reset else ACCEPTED, shared, call, context.incidents
+    )
+    if reset:
+        key_hash, born = key.hash, key.born
+        shared.by_status[key.status] -= 1
+        _wipe(tables, slot)
+        _start(key, key_hash, born, shared)
+        tables.due[slot] = np.inf
+    elif key.seeded:
+        guard.accept(key, model.features, model.centroids, context.plan[0].clusters, not was_stuck)
+        key.evidence = 0.0
+        for j in range(len(model.features)):
+            if was_stuck and model.features[j].run:
+                model.features[j].longest_run = 2**30

@@ -1,0 +1,138 @@
+"""The arrays of one detector: their shapes, their growth, and the calls into the loop."""
+
+import functools
+from collections.abc import Callable
+
+import numpy as np
+
+from stream_detector.model import categories, directory, layout, loop, plan, roster
+from stream_detector.model.layout import Array, Context, Tables
+from stream_detector.settings import Settings
+
+AUTO_BLOCK, CLASSIC_BLOCK = 32, 64  # features whose relations are learnt together
+FIRST_SLOTS = 4
+LOG_LINES = 4096
+
+
+@functools.cache
+def _loop(is_auto: bool) -> Callable[..., None]:
+    return loop.build(is_auto)
+
+
+def make_tables(settings: Settings, d: int, fields: int, slots: int) -> Tables:
+    method = plan.method_code(settings)
+    is_auto = method == layout.AUTO
+    rows = d + 1 if is_auto else (2 * d if method in (layout.MINIBATCH, layout.MIXTURE) else d) + 4
+    lanes = max(plan.cluster_count(settings) + 1, plan.first_events(settings))
+    layers = {layout.AUTO: 2, layout.MULTIVARIATE: 2, layout.PCA: 4}.get(method, 0)
+    block = min(d, AUTO_BLOCK if is_auto else CLASSIC_BLOCK)
+    bins = layout.BINS_PER_DAY * (7 if settings.day_of_week else 1) if is_auto else 0
+    return Tables(
+        keys=np.zeros(slots, layout.KEY),
+        due=np.zeros(slots),
+        features=np.zeros((slots, d), layout.FEATURE),
+        tails=np.zeros((slots, layout.TAILS if is_auto else 1), layout.TAIL),
+        centroids=np.zeros((slots, rows, lanes)),
+        covariance=np.zeros((slots, layers, d, block)),
+        profile=np.zeros((slots, bins, d), np.float32),
+        bins=np.zeros((slots, bins), layout.BIN),
+        seen=np.zeros((slots, fields, categories.LANES), layout.SEEN),
+    )
+
+
+class State:
+    def __init__(
+        self, settings: Settings, features: tuple[str, ...], fields: int, slots: int = FIRST_SLOTS
+    ) -> None:
+        d = len(features)
+        self.tables = tables = make_tables(settings, d, fields, slots)
+        self.context = Context(
+            shared=np.zeros(1, layout.SHARED),
+            popular=np.zeros((fields, categories.NOVELTY + 1)),
+            plan=plan.make_plan(settings),
+            rules=plan.make_rules(settings),
+            filters=plan.make_filters(settings, features),
+            starts=plan.make_starts(settings, d),
+            index=np.zeros(0, np.int32),
+            call=np.zeros(1, layout.CALL),
+            verdict=np.zeros(1, layout.VERDICT),
+            work=np.zeros((layout.WORK_ROWS, d + fields)),
+            near=np.zeros((2, tables.centroids.shape[2])),
+            factor=np.zeros(tables.covariance.shape[2:]),
+            reasons=np.zeros(LOG_LINES, layout.REASON),
+            incidents=np.zeros(0, layout.INCIDENT),
+        )
+        self.shared, self.call = self.context.shared[0], self.context.call[0]
+        self.shared.slots, self.shared.latest = 1, layout.NO_TIME
+        self._run = _loop(settings.method == "auto")
+        self.reindex()
+
+    def configure(self, settings: Settings, features: tuple[str, ...]) -> None:
+        self.context = self.context._replace(
+            plan=plan.make_plan(settings),
+            rules=plan.make_rules(settings),
+            filters=plan.make_filters(settings, features),
+            starts=plan.make_starts(settings, len(features)),
+        )
+
+    def reindex(self) -> None:
+        """Size to the tables what follows from them. One sweep can log two lines for each key."""
+        capacity = len(self.tables.keys)
+        index = np.zeros(2 << capacity.bit_length(), np.int32)
+        directory.list_all(index, self.tables.keys, self.shared.slots)
+        log = np.zeros(2 * capacity + LOG_LINES, layout.INCIDENT)
+        self.context = self.context._replace(index=index, incidents=log)
+
+    def _grow(self) -> None:
+        capacity = min(2 * len(self.tables.keys), self.context.plan[0].max_keys + 1)
+        for name in Tables._fields:  # one at a time, so that only one is held twice
+            old = getattr(self.tables, name)
+            new = np.zeros((capacity, *old.shape[1:]), old.dtype)
+            new[: len(old)] = old
+            self.tables = self.tables._replace(**{name: new})
+        self.reindex()
+
+    def find(self, key_hash: int) -> int:
+        """The key's slot, or 0."""
+        index = self.context.index
+        return int(index[directory.place_of(index, self.tables.keys, np.uint64(key_hash))])
+
+    def run(
+        self, values: Array, texts: Array, events: Array, bands: Array, learn: bool
+    ) -> tuple[Array, Array]:
+        """Fill in `events` and `bands`; return the lines of the reason and incident logs."""
+        reasons, incidents, row = [], [], 0
+        while True:
+            self.context.call[0] = (row, 0, 0, 0, learn)
+            self._run(values, texts, events, bands, self.tables, self.context)
+            row, reason_count, incident_count, *_ = self.context.call.item()
+            reasons.append(self.context.reasons[:reason_count].copy())
+            incidents.append(self.context.incidents[:incident_count].copy())
+            if row == len(events):
+                break
+            if self.shared.slots == len(self.tables.keys) <= self.context.plan[0].max_keys:
+                self._grow()
+        if len(reasons) == 1:
+            return reasons[0], incidents[0]
+        return np.concatenate(reasons, dtype=layout.REASON), np.concatenate(
+            incidents, dtype=layout.INCIDENT
+        )
+
+    def correct(self, slot: int, reset: bool) -> Array:
+        """Reset or accept a key; return the lines of the incident log."""
+        self.context.call[0] = (-1, 0, 0, self.shared.latest, True)
+        roster.correct(slot, reset, self.tables, self.context)
+        return self.context.incidents[: self.call.incidents].copy()
+
+    def make_dormant(self) -> None:
+        """Set every key aside until it reports, with its incident dropped and the clock unset."""
+        keys = self.tables.keys[1 : self.shared.slots]
+        keys["status"], keys["kind"], keys["last_time"] = (
+            layout.DORMANT,
+            layout.NO_KIND,
+            layout.NO_TIME,
+        )
+        self.tables.due[: self.shared.slots] = np.inf
+        self.shared.by_status = 0
+        self.shared.by_status[layout.DORMANT] = len(keys)
+        self.shared.open_incidents, self.shared.latest = 0, layout.NO_TIME
