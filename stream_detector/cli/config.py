@@ -26,7 +26,10 @@ def fields_of(kind: type) -> dict[str, types.Field]:
     return {field.name: field for field in info.fields}
 
 
-FIELDS = fields_of(RunOptions) | fields_of(Settings)
+# The input's zone and the detector's are one setting, which is listed with the detector's.
+FIELDS = {
+    name: field for name, field in fields_of(RunOptions).items() if name != "timezone"
+} | fields_of(Settings)
 
 
 def bare(kind: types.Type) -> types.Type:

@@ -9,7 +9,7 @@ import msgspec
 import typer
 from msgspec import inspect as types
 
-from stream_detector.cli.config import FIELDS, bare, fields_of, gather
+from stream_detector.cli.config import FIELDS, bare, gather
 from stream_detector.settings import parse
 
 # Each heading of the help covers the settings from the one named here to the next.
@@ -56,7 +56,8 @@ def configurable(command: Callable[..., None]) -> Callable[..., None]:
     own = {name: each for name, each in parameters.items() if name not in (*classes, "given")}
     unbuilt = get_args(parameters["given"].annotation) if "given" in parameters else ()
     kinds = [*classes.values(), *filter(_is_settings, unbuilt)]
-    names = [name for kind in kinds for name in fields_of(kind) if name not in own]
+    offered = {name for kind in kinds for name in kind.__struct_fields__}
+    names = [name for name in FIELDS if name in offered and name not in own]
 
     @functools.wraps(command)
     def configured(config: str | None, **arguments: Any) -> None:
@@ -101,7 +102,7 @@ def description(name: str) -> str:
     choices = bare(kind)
     listed = ""
     if isinstance(choices, types.LiteralType):
-        listed = f" One of {', '.join(map(str, choices.values))}."
+        listed = f" One of {', '.join(f'`{choice}`' for choice in choices.values)}."
     return kind.extra_json_schema["description"] + listed
 
 

@@ -158,7 +158,7 @@ def _finite(values: np.ndarray) -> pa.Array:
 
 def _reasons(result: Result, rows: np.ndarray) -> list[Reason | None]:
     reasons: list[Reason | None] = [None] * len(rows)
-    flagged = np.flatnonzero((result.anomaly | result.alert)[rows])
+    flagged = np.flatnonzero(result.anomaly[rows])
     for index, row in zip(flagged.tolist(), rows[flagged].tolist(), strict=True):
         reasons[index] = result.reasons[row]
     return reasons

@@ -141,6 +141,9 @@ class _Stream(io.RawIOBase):
     def __init__(self, output: Output) -> None:
         self._output = output
 
+    def writable(self) -> bool:
+        return True
+
     def write(self, data: Any) -> int:
         self._output.write(data)
         return len(data)

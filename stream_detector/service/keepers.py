@@ -9,17 +9,21 @@ from typing import Any
 
 import msgspec
 
-from stream_detector.connectors.outputs import Output
+from stream_detector.connectors.outputs import Mark, Output
 from stream_detector.connectors.ports import Sink, Telemetry
 from stream_detector.detector import Detector
+from stream_detector.errors import DetectorError
 from stream_detector.events.batch import Batch
 from stream_detector.service import snapshots
+from stream_detector.service.options import RunOptions
 from stream_detector.service.origins import Input
+from stream_detector.service.relay import Batches
 from stream_detector.service.snapshots import Manifest, Snapshot
 from stream_detector.settings import Settings, parse
 
 log = logging.getLogger("stream_detector")
 
+READING = ("format", "encoding", "delimiter")  # the roles hold the rest of how to read an input
 SHORTEST_INTERVAL = 2.0  # seconds
 SAVING_SHARE = 0.05  # of the run's time, unless the longest interval asks for more
 
@@ -46,66 +50,90 @@ def amended(stored: Settings, given: Mapping[str, Any]) -> Settings:
 class FolderKeeper:
     """Keeps the detector, the input's position and the outputs' lengths in one snapshot.
 
-    The caller holds the folder's lock, opens the source at `roles` and `position`, passes its
-    batches through `watch`, opens files with `output`, and sets `sink`.
+    The caller holds the folder's lock, opens the source with `options` at `roles` and `position`,
+    passes its batches through `watch`, opens files with `output`, and sets `sink`.
     """
 
     sink: Sink
 
     def __init__(
-        self,
-        folder: str,
-        source: Input,
-        given: Mapping[str, Any],
-        telemetry: Telemetry,
-        longest_interval: float,
+        self, options: RunOptions, given: Mapping[str, Any], source: Input, telemetry: Telemetry
     ) -> None:
-        self._folder, self._input, self._telemetry = folder, source, telemetry
-        self._longest_interval = longest_interval
-        self._interval = min(SHORTEST_INTERVAL, longest_interval)
+        assert options.state
+        self._folder, self._input, self._telemetry = options.state, source, telemetry
+        self._interval = min(SHORTEST_INTERVAL, options.snapshot_interval)
         self._outputs: dict[str, Output] = {}
         self._unsaved_since: float | None = None  # on the monotonic clock
         self._begun = False
 
-        found = Path(folder, snapshots.FILE).exists()
-        snapshot = snapshots.read_snapshot(folder) if found else None
+        snapshot = self._load()
         self._stored = stored = snapshot.manifest if snapshot else None
+        self._resumed = stored if stored and source.continues(stored.origin) else None
+        self.roles = stored.roles if stored else None
+        self.position = self._resumed.position if self._resumed else 0
+        # The file as it was when its last line was read, if that line had no end.
+        self._open_line = stored.origin if self._resumed and stored and stored.open_line else None
+
         detector = snapshot.detector() if snapshot else Detector(amended(Settings(), given))
         settings = amended(detector.settings, given)
         self._reconfigured = settings != detector.settings
-        if self._reconfigured:
-            detector.reconfigure(settings)
+        detector.reconfigure(settings)
         self.detectors = {0: detector}
-        self.roles = stored.roles if stored else None
-        self.resumed = stored is not None and source.continues(stored.origin)
-        self.position = stored.position if stored and self.resumed else 0
+        reading = self._resumed.reading if self._resumed else {}
+        unsaid = {name: reading[name] for name in READING if name in reading and name not in given}
+        self.options = parse(
+            RunOptions, msgspec.structs.asdict(options) | unsaid | {"timezone": settings.timezone}
+        )
         if stored:
-            telemetry.last_snapshot = Path(folder, snapshots.FILE).stat().st_mtime
-            place = "where this input stopped" if self.resumed else "the start of this input"
+            telemetry.last_snapshot = Path(self._folder, snapshots.FILE).stat().st_mtime
+            place = "where it stopped" if self._resumed else "the start of this input"
             events = f"{detector.stats().events:,}"
-            log.info("going on with what %s learnt in %s events, from %s", folder, events, place)
+            log.info("%s has learnt %s events, and goes on from %s", self._folder, events, place)
+
+    def _load(self) -> Snapshot | None:
+        if not Path(self._folder, snapshots.FILE).exists():
+            return None
+        snapshot = snapshots.read_snapshot(self._folder)
+        origin = snapshot.manifest.origin
+        if (
+            snapshot.manifest.open_line
+            and origin
+            and self._input.continues(origin)
+            and self._input.has_open_line(origin.size + 1)  # it was read while half written
+        ):
+            return snapshots.read_snapshot(self._folder, snapshots.BEFORE_OPEN_LINE)
+        return snapshot
 
     def output(self, path: str) -> Output:
         """A continued run adds to its files. It cuts back only what it will write again."""
         real = os.path.realpath(path)
-        mark = self._stored.outputs.get(real) if self._stored and self.resumed else None
-        output = Output(path, append=self._stored is not None, cut_to=mark)
-        self._outputs[real] = output
-        return output
+        mark = self._resumed.outputs.get(real) if self._resumed else None
+        self._outputs[real] = Output(path, append=self._stored is not None, cut_to=mark)
+        return self._outputs[real]
 
-    def watch(self, batches: Iterator[Batch | None]) -> Iterator[Batch | None]:
-        """Leave the state untouched until the input has shown that it fits."""
-        for batch in batches:
-            if not self._begun and batch is not None and (len(batch) or self._stored):
+    def watch(self, batches: Batches) -> Batches:
+        """Take the snapshots that must precede an input's first batch and its last."""
+        for batch, is_last in _marking_last(batches, wait=self._input.origin() is None):
+            if batch is not None and not self._begun:
                 self._begin(batch)
+            if batch is not None and self._begun:
+                self._open_line = None
+                origin = self._input.origin() if is_last else None
+                if origin and self._input.has_open_line(origin.size):
+                    self.roles = self.roles or batch.roles
+                    self._save(snapshots.BEFORE_OPEN_LINE)
+                    self._open_line = origin
             yield batch
 
     def _begin(self, batch: Batch) -> None:
-        self._begun = bool(len(batch) or batch.control or self.resumed)
+        """The state stays untouched until the input has shown that it fits."""
+        self._begun = bool(len(batch) or batch.control or self._resumed)
         if self._begun and self._stored:
             # A crash must find this input and these outputs in the snapshot, to cut back to.
-            paths = {path for path, output in self._outputs.items() if output.is_file}
-            if (self._input.origin() and not self.resumed) or paths != set(self._stored.outputs):
+            for output in self._outputs.values():
+                output.flush()
+            is_new = self._input.origin() and not self._resumed
+            if is_new or self._marks() != self._stored.outputs:
                 self._save()
 
     def advance(self, batch: Batch | None) -> None:
@@ -119,22 +147,44 @@ class FolderKeeper:
             self._save()
 
     def finish(self) -> None:
-        if self._unsaved_since is not None or (self._reconfigured and self.resumed):
+        if self._unsaved_since is not None or (self._reconfigured and self._resumed):
             self._save()
 
-    def _save(self) -> None:
+    def _marks(self) -> dict[str, Mark]:
+        return {path: output.mark() for path, output in self._outputs.items() if output.is_file}
+
+    def _save(self, name: str = snapshots.FILE) -> None:
         """Results first: a snapshot never gets ahead of what has been delivered."""
         assert self.roles is not None
         started = time.monotonic()
         self.sink.flush()
         for output in self._outputs.values():
             output.flush()
-        marks = {path: output.mark() for path, output in self._outputs.items() if output.is_file}
         manifest = Manifest(
-            roles=self.roles, position=self.position, origin=self._input.origin(), outputs=marks
+            roles=self.roles,
+            position=self.position,
+            origin=self._open_line or self._input.origin(),
+            outputs=self._marks(),
+            reading={each: value for each in READING if (value := getattr(self.options, each))},
+            open_line=self._open_line is not None,
         )
-        snapshots.write_snapshot(self._folder, Snapshot(manifest, self.detectors[0].to_bytes()))
+        snapshot = Snapshot(manifest, self.detectors[0].to_bytes())
+        snapshots.write_snapshot(self._folder, snapshot, name)
         self._unsaved_since, self._reconfigured = None, False
         self._telemetry.unsaved_since, self._telemetry.last_snapshot = 0.0, time.time()
         affordable = (time.monotonic() - started) / SAVING_SHARE
-        self._interval = min(self._longest_interval, max(SHORTEST_INTERVAL, affordable))
+        self._interval = min(self.options.snapshot_interval, max(SHORTEST_INTERVAL, affordable))
+
+
+def _marking_last(batches: Batches, wait: bool) -> Iterator[tuple[Batch | None, bool]]:
+    """Looks one batch ahead, except in a source that may `wait` for it."""
+    held = None
+    try:
+        for batch in batches:
+            if batch is not None and not wait:
+                batch, held = held, batch
+            yield batch, False
+    except DetectorError:
+        yield held, False  # what came before the fault still counts
+        raise
+    yield held, True

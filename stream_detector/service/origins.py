@@ -6,6 +6,7 @@ import os
 from stream_detector.service.snapshots import Origin
 
 _SAMPLES, _SAMPLE_SIZE = 64, 16_384
+_GZIP = b"\x1f\x8b"
 
 
 class Input:
@@ -25,6 +26,12 @@ class Input:
         if origin is None:
             return False
         return origin == (self._origin_at(origin.size) if self._file else self.origin())
+
+    def has_open_line(self, size: int) -> bool:
+        """Whether the first `size` bytes are plain text that stops without a line end."""
+        if not self._file or not size or os.pread(self._file.fileno(), 2, 0) == _GZIP:
+            return False
+        return os.pread(self._file.fileno(), 1, size - 1) not in b"\r\n\0"
 
     def close(self) -> None:
         if self._file:

@@ -18,11 +18,13 @@ import msgspec
 
 from stream_detector.connectors.outputs import Mark
 from stream_detector.detector import Detector
+from stream_detector.engine.snapshot import write_atomically
 from stream_detector.errors import StateError
 from stream_detector.events.roles import Roles
 
 FILE = "snapshot"
 PREVIOUS = "snapshot.previous"
+BEFORE_OPEN_LINE = "snapshot.before-open-line"
 FORMAT = 1
 _MAGIC = b"SDFOLDER"
 _HEADER = struct.Struct("<8sIQQI")
@@ -42,6 +44,8 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     position: Count = 0  # where the input goes on
     origin: Origin | None = None  # none: a pipe, which can't be read again
     outputs: dict[str, Mark] = {}  # by real path
+    reading: dict[str, str] = {}  # the options that said how to read this input, such as encoding
+    open_line: bool = False  # the last line read had no line end, so it may have been unfinished
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,11 +61,11 @@ class Snapshot:
         return Detector.from_bytes(self.models, **changes)
 
 
-def read_snapshot(folder: str | Path) -> Snapshot:
+def read_snapshot(folder: str | Path, name: str = FILE) -> Snapshot:
     """Needs no lock: a snapshot is replaced whole."""
-    path = Path(folder, FILE)
+    path = Path(folder, name)
     if not path.is_file():
-        raise StateError(f"{folder} holds no snapshot; `run --state {folder}` writes one")
+        raise StateError(f"{folder} holds no {name}; `run --state {folder}` writes one")
     try:
         return _decode(path)
     except (StateError, msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
@@ -88,43 +92,24 @@ def _decode(path: Path) -> Snapshot:
     return Snapshot(msgspec.json.decode(manifest, type=Manifest), models)
 
 
-def write_snapshot(folder: str | Path, snapshot: Snapshot) -> None:
-    """The snapshot that this replaces stays beside it, in case the disk damages the new one."""
+def write_snapshot(folder: str | Path, snapshot: Snapshot, name: str = FILE) -> None:
+    """For the holder of the lock. The snapshot before stays too, in case the disk damages this."""
     manifest, models = msgspec.json.encode(snapshot.manifest), snapshot.models
     checksum = zlib.crc32(models, zlib.crc32(manifest))
     header = _HEADER.pack(_MAGIC, FORMAT, len(manifest), len(models), checksum)
-    path, previous = Path(folder, FILE), Path(folder, PREVIOUS)
-    with contextlib.suppress(OSError):  # there is none yet, or the file system has no links
-        if path.exists():
+    path, previous = Path(folder, name), Path(folder, PREVIOUS)
+    if name == FILE and path.exists():
+        with contextlib.suppress(OSError):  # some file systems have no links
             previous.unlink(missing_ok=True)
             os.link(path, previous)
-    write_atomically(path, header, manifest, models)
-
-
-def write_atomically(path: Path, *parts: bytes) -> None:
-    """For the holder of the folder's lock. After any failure, `path` is as it was."""
-    temporary = path.with_name(f"{path.name}.new")
     try:
-        with open(temporary, "wb", opener=_private) as file:
-            file.writelines(parts)
-            file.flush()
-            os.fsync(file.fileno())
-        temporary.replace(path)
-        folder = os.open(path.parent, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
+        for unfinished in Path(folder).glob(f".{FILE}.*"):  # from a run killed while it saved
+            unfinished.unlink()
+        write_atomically(path, iter((header, manifest, models)))
     except OSError as error:
-        with contextlib.suppress(OSError):
-            temporary.unlink()
         raise StateError(
             f"can't save {path}: {error.strerror}; the last good snapshot is unharmed"
         ) from None
-
-
-def _private(path: str, flags: int) -> int:
-    return os.open(path, flags, 0o600)  # state holds keys, which can be card numbers
 
 
 @contextlib.contextmanager

@@ -124,7 +124,8 @@ def _from_one_partition(
     if options.state:
         stack.enter_context(snapshots.locked(options.state))
         read = stack.enter_context(closing(Input(options.source)))
-        folder = FolderKeeper(options.state, read, given, telemetry, options.snapshot_interval)
+        folder = FolderKeeper(options, given, read, telemetry)
+        options = folder.options
     keeper = folder or MemoryKeeper(amended(Settings(), given))
     start = (folder.roles, folder.position) if folder else ()
     source: Source = stack.enter_context(closing(open_source(options.source, options, *start)))
@@ -137,13 +138,13 @@ def _from_one_partition(
         dead_letters = stack.enter_context(closing(open_output(options.dead_letters)))
 
     summary = Summary(keeps_state=bool(folder), resumed=bool(folder and folder.roles))
-    if options.speed:
-        source = Paced(source, options.speed)
     if folder:
         folder.sink = sink
         source = Relay(source, folder.watch)
+    if options.speed:
+        source = Paced(source, options.speed)
     if options.listen or options.speed:  # otherwise the first batch loads just what it needs
-        Detector.compile()
+        Detector.compile(keeper.detectors[0].settings)
     telemetry.ready = True
     rejects = RejectReporter(position_name(options.source), dead_letters)
     return _Parts(Relay(source, summary.guard), keeper, sink, summary, rejects)

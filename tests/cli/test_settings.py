@@ -29,7 +29,8 @@ def told(monkeypatch, run):
 def test_every_setting_has_a_flag():
     parameters = typer.main.get_command(build_app()).commands["run"].params
     assert {each.name for each in parameters} == {*FIELDS, "config"}
-    assert len(FIELDS) == len(RunOptions.__struct_fields__) + len(Settings.__struct_fields__)
+    assert {*FIELDS} == {*RunOptions.__struct_fields__, *Settings.__struct_fields__}
+    assert {*RunOptions.__struct_fields__} & {*Settings.__struct_fields__} == {"timezone"}
 
 
 @pytest.mark.parametrize(

@@ -32,6 +32,35 @@ def test_a_grown_file_goes_on_where_it_stopped(run, feed, suffix):
     )
 
 
+@pytest.mark.parametrize("suffix", ["csv", "jsonl"])
+def test_a_line_that_was_read_while_half_written_is_read_again(run, feed, suffix):
+    text = feed.read_text()
+    run(feed, "--emit", "all", "--to", f"whole.{suffix}", "--dead-letters", "whole.dead")
+    end = text.index("\n", 50_000)
+    for length in (end - 30, end - 6, end - 6, end, end + 10, len(text)):
+        feed.write_text(text[:length])
+        assert run(feed, *STATE, "--to", f"out.{suffix}", "--dead-letters", "out.dead").status == 0
+    for each in (suffix, "dead"):
+        assert Path(f"out.{each}").read_text() == Path(f"whole.{each}").read_text()
+
+
+def test_a_last_line_that_was_whole_is_not_repeated(run, feed):
+    counts = []
+    for lines in (LINES[:100], LINES[:100], LINES[:200]):
+        feed.write_text((HEADER + "".join(lines)).strip())
+        counts.append(len(run(feed, *STATE).records))
+    assert counts == [100, 0, 100]
+
+
+def test_a_resumed_file_is_read_as_before(run, feed):
+    lines = [line.replace("Z", "").replace("pump", "насос") for line in LINES]
+    feed.write_text(HEADER + "".join(lines[:99]), encoding="cp1251")
+    run(feed, *STATE, "--encoding", "cp1251", "--timezone", "Asia/Tokyo")
+    feed.write_text(HEADER + "".join(lines[:100]), encoding="cp1251")
+    [record] = run(feed, *STATE).records
+    assert (record["key"][:5], record["time"]) == ("насос", "2026-02-28T15:01:39Z")
+
+
 def test_nothing_new_is_no_failure_even_under_another_name(run, feed):
     run(feed, *STATE)
     outcome = run(feed.rename("moved.csv"), *STATE)
