@@ -18,7 +18,7 @@ import msgspec
 
 from stream_detector.connectors.outputs import Mark
 from stream_detector.detector import Detector
-from stream_detector.engine.snapshot import write_atomically
+from stream_detector.engine import snapshot as detector_file
 from stream_detector.errors import StateError
 from stream_detector.events.roles import Roles
 
@@ -89,7 +89,10 @@ def _decode(path: Path) -> Snapshot:
         manifest, models = map(file.read, sizes)
     if zlib.crc32(models, zlib.crc32(manifest)) != checksum:
         raise StateError("the snapshot is damaged: its checksum is wrong")
-    return Snapshot(msgspec.json.decode(manifest, type=Manifest), models)
+    snapshot = Snapshot(msgspec.json.decode(manifest, type=Manifest), models)
+    if not snapshot.roles.features:
+        raise StateError("the snapshot names no feature")
+    return snapshot
 
 
 def write_snapshot(folder: str | Path, snapshot: Snapshot, name: str = FILE) -> None:
@@ -102,10 +105,15 @@ def write_snapshot(folder: str | Path, snapshot: Snapshot, name: str = FILE) -> 
         with contextlib.suppress(OSError):  # some file systems have no links
             previous.unlink(missing_ok=True)
             os.link(path, previous)
+    write_atomically(path, header, manifest, models)
+
+
+def write_atomically(path: Path, *parts: bytes) -> None:
+    """For the holder of the lock."""
     try:
-        for unfinished in Path(folder).glob(f".{FILE}.*"):  # from a run killed while it saved
+        for unfinished in path.parent.glob(f".{path.name}.*"):  # from a run killed while it saved
             unfinished.unlink()
-        write_atomically(path, iter((header, manifest, models)))
+        detector_file.write_atomically(path, iter(parts))
     except OSError as error:
         raise StateError(
             f"can't save {path}: {error.strerror}; the last good snapshot is unharmed"
