@@ -42,6 +42,7 @@ class CsvReader:
         self, text: Collection[str], numeric: Collection[str] = (), decimal: DecimalMark = "."
     ) -> None:
         """The columns to read. Arrow reads the numeric ones itself in blocks where it can."""
+        self._numeric = numeric
         as_text = dict.fromkeys((*text, *numeric), pa.string())
         typed = as_text | {name: pa.float64() for name in numeric if name not in text}
         self._attempts = [
@@ -75,8 +76,20 @@ class CsvReader:
             rows = table_rows(table, positions)
         else:
             rows = self._read_carefully(block, lines, unsure, first, last)
+        self._check_for_other_header(rows)
         rows.raw = lambda row: lines[rows.positions[row] - first].as_buffer().to_pybytes()[:-1]
         return rows
+
+    def _check_for_other_header(self, rows: Rows) -> None:
+        """Files joined end to end repeat their header, which is only rejected if it is the same."""
+        for name in self._numeric:
+            if (column := rows.columns[name]).type == pa.string():
+                moved = pc.is_in(column, pa.array(set(self.layout.names) - {name}, pa.string()))
+                for row in np.flatnonzero(as_mask(moved))[:10]:
+                    if not all(c[row].as_py() in self.layout.names for c in rows.columns.values()):
+                        continue
+                    line = rows.positions[row]
+                    raise InputError(f"line {line} is a header with the columns in another order")
 
     def _may_have_blank_rows(self, lines: pa.Array) -> bool:
         shortest = pc.min(pc.binary_length(lines)).as_py() or 0

@@ -9,7 +9,7 @@ from stream_detector.errors import InputError, SettingsError
 from stream_detector.events.limits import MAX_CATEGORIES, MAX_FEATURES
 from stream_detector.events.names import entity_rank, find_fields, says, words
 from stream_detector.events.roles import FieldOptions, Roles, listed
-from stream_detector.events.sample import Field
+from stream_detector.events.sample import FEW, Field
 
 HASH = re.compile(r"[0-9a-fA-F-]{16,}")
 
@@ -115,7 +115,7 @@ def _choose_key(fields: Mapping[str, Field], own_key: str | None) -> tuple[str, 
     nameable = [
         field
         for field in fields.values()
-        if field.values and not field.dated and not says(field.name, "label")
+        if field.filled > 0.5 and not field.dated and _role(field, live=False) != "label"
     ]
     numbers = sum(_role(field, live=False) == "feature" for field in fields.values())
     metrics = [
@@ -152,6 +152,8 @@ def _key_rank(field: Field) -> tuple[int, int] | None:
         return (3, 0) if field.repeats and words(name) == "id" else None
     if says(name, "row number") or not (field.repeats or field.few) or field.constant:
         return None
+    if field.filled < 0.99:  # a guess must not cost the events that lack the field
+        return None
     if is_id and not says(name, "category"):
         return 2, 0
     described = any(says(name, meaning) for meaning in ("category", "code", "remark"))
@@ -162,7 +164,9 @@ def _role(field: Field, live: bool) -> str:
     """`feature`, `category`, `event id`, or why the field is left out."""
     name = field.name
     measured = field.numeric and not field.whole
-    if says(name, "label") and not (measured and words(name) == "target"):
+    # `label` always is one; `page_fault` only while it has few values.
+    varied = measured or (field.numeric and len(field.distinct) > FEW)
+    if says(name, "label") or (says(name, "maybe label") and not varied):
         return "label"
     if says(name, "row number") and not measured:
         return "row number"

@@ -78,8 +78,6 @@ def _layout(head: list[str], delimiter: str) -> Layout | None:
     cells = [""] * (filled - len(above[header])) + above[header]
     cells = [cells[0].lstrip("# "), *cells[1:]]
     after = header + 1 + sum(cell.count("\n") for cell in cells)
-    if after in lines and after < first and _is_units(lines[after]):
-        after += 1
     return Layout(delimiter, _names(cells), after, True, _filled_width(cells))
 
 
@@ -130,10 +128,6 @@ def _counts_columns(cells: list[str]) -> bool:
     """pandas names the columns of an array 0, 1, 2."""
     named = cells[1:] if not cells[0] else cells
     return len(cells) > 1 and named == [str(number) for number in range(len(named))]
-
-
-def _is_units(cells: list[str]) -> bool:
-    return not any(map(_is_value, cells)) and any(map(_is_word, cells))
 
 
 def _filled_width(cells: list[str]) -> int:

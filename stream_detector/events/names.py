@@ -34,9 +34,9 @@ PATTERNS = {
     "row number": rf"|unnamed \d+|index|idx|i|(row|line|seq|sequence|s)( ?({ID}|index))?|no|nr"
     r"|level 0|index level \d+|offset|partition",
     "event id": rf"id|uuid|guid|(.* )?({EVENTS}) ?({ID})|transaction|txn|tx|ref|reference",
-    "id": rf"(.* )?({ID})|id .*|(.* )?(phone|iban|imei|ssn)",
-    "label": rf"(.* )?({LABELS})|is ?({LABELS})|({LABELS}) (type|kind|class|flag|name|score)"
-    r"|class|target|truth|y true|is normal",
+    "id": rf"(.* )?({ID})|id .*|(.* )?(phone|iban|imei|ssn|ip)",
+    "label": rf"(is ?)?({LABELS})( (type|kind|class|flag|name|score))?|(.* )?label|class|y true",
+    "maybe label": rf"(.* )?({LABELS})|target|truth|is normal",
     "metric": r"(metric|measurement|measure|variable|parameter|channel|signal|tag|quantity|"
     r"sensor type|field)( ?(name|id|type))?",
     "value": r"(.* )?(value|val|reading|result)|v",

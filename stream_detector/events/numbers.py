@@ -7,6 +7,7 @@ import struct
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable
+from decimal import Decimal
 
 import numpy as np
 import pyarrow as pa
@@ -28,7 +29,7 @@ LONGEST = 400
 PLAIN = r"^-?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 PLAIN_WITH_COMMA = r"^-?\d+(,\d+)?([eE][-+]?\d+)?$"
 DRESSED = re.compile(
-    r"(?P<open>\()?(?P<sign>[-+])?(?P<before>[$€£¥₹] ?)?(?P<inner_sign>-)?"
+    r"(?P<open>\()?(?P<sign>[-+])?(?P<before>[$€£¥₹] ?)?(?(sign)|(?P<inner_sign>-)?)"
     r"(?P<digits>[.,]?[0-9](?:[0-9.,]|[ '](?=[0-9]))*(?:[eE][-+]?[0-9]+)?)(?P<trailing_sign>-)?"
     r" ?(?P<after>(?:[^\W\d_]|[$€£¥₹%°])(?:[^\W\d_]|[/°]){0,6}[23]?)?(?(open)\))"
 )
@@ -52,7 +53,7 @@ def readings(text: str) -> tuple[dict[DecimalMark, float], str]:
     text = text.replace("\N{MINUS SIGN}", "-").replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
     if text.lower() in WORDS:
         return dict.fromkeys(DIGITS, WORDS[text.lower()]), ""
-    parts = DRESSED.fullmatch(text)
+    parts = DRESSED.fullmatch(text) if len(text) <= LONGEST else None
     if not parts:
         return {}, ""
     sign = -1 if parts["open"] or "-" in parts.group("sign", "inner_sign", "trailing_sign") else 1
@@ -64,7 +65,8 @@ def readings(text: str) -> tuple[dict[DecimalMark, float], str]:
     return values, (parts["before"] or "").strip() + (parts["after"] or "")
 
 
-def is_ambiguous(values: dict[DecimalMark, float]) -> bool:
+def is_ambiguous(text: str) -> bool:
+    values = readings(text)[0]
     return len(values) == 2 and abs(values["."] - values[","]) > 0
 
 
@@ -79,7 +81,7 @@ def parse_number(text: str, decimal: DecimalMark | None = None, unit: str = "") 
     values, found = readings(text)
     if found not in ("", unit):
         raise ValueError(f"not a number in {unit}" if unit else "not a plain number")
-    if decimal is None and "," in text and is_ambiguous(values):
+    if decimal is None and "," in text and is_ambiguous(text):
         raise ValueError("the comma may mark decimals or thousands; set --decimal")
     return values.get(decimal or ".", next(iter(values.values())))
 
@@ -97,11 +99,12 @@ def read_numbers(
     if isinstance(column, list):
         try:
             return np.frombuffer(struct.pack(f"{len(column)}d", *column)), {}
-        except struct.error:
+        except (struct.error, ValueError):
             return _read_mixed(column, decimal, unit)
     kind = column.type
     if pa.types.is_floating(kind) or pa.types.is_integer(kind) or pa.types.is_boolean(kind):
         return _floats(column), {}
+    decimal = "." if pa.types.is_decimal(kind) else decimal
     text = as_text(column)
     # Arrow takes long to refuse many values, so let a few show whether it is worth asking.
     if decimal != "," and as_mask(pc.match_substring_regex(text[:64], PLAIN)).all():
@@ -128,9 +131,11 @@ def _read_mixed(
     kinds = set(map(type, column))
     if kinds <= {float, type(None)}:
         return np.array(column, np.float64), {}
-    if float not in kinds:
+    if not kinds & {float, Decimal}:
         return read_numbers(as_text(column), decimal, unit)
-    values = np.array([value if type(value) is float else np.nan for value in column])
-    rows = [row for row, value in enumerate(column) if type(value) is not float]
+    rows = [row for row, value in enumerate(column) if type(value) not in (float, Decimal)]
+    values = np.array(column, object)
+    values[rows] = np.nan
+    values = values.astype(np.float64)
     values[rows], faults = read_numbers(as_text([column[row] for row in rows]), decimal, unit)
     return values, {rows[at]: fault for at, fault in faults.items()}

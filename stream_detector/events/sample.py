@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from stream_detector.events import dates, numbers
 from stream_detector.events.limits import LOOK_AHEAD_ROWS, SAMPLE_ROWS
 from stream_detector.events.names import says
-from stream_detector.events.roles import FieldOptions
+from stream_detector.events.roles import DecimalMark, FieldOptions
 from stream_detector.events.rows import Column, Rows
 from stream_detector.events.text import MISSING, read_text
 
@@ -28,6 +28,7 @@ class Field:
             for value in read_text(column).drop_null().to_pylist()
             if value.lower() not in MISSING
         ]
+        self.filled = len(self.values) / max(len(column), 1)
 
     @cached_property
     def distinct(self) -> list[str]:
@@ -41,7 +42,7 @@ class Field:
     @cached_property
     def numeric(self) -> bool:
         """Mostly numbers, in one unit at most. Codes with leading zeros are text."""
-        if self.whole and any(re.match(r"0\d", value) for value in self.distinct):
+        if any(re.fullmatch(r"0\d+", value) for value in self.distinct) and self.whole:
             return False
         return self.plain or self._mostly(
             lambda v: numbers.is_number(v) and numbers.readings(v)[1] in ("", self.unit)
@@ -49,7 +50,7 @@ class Field:
 
     @cached_property
     def whole(self) -> bool:
-        return all(re.fullmatch(r"-?\d+(\.0+)?", value) for value in self.distinct)
+        return bool((self.numbers % 1 == 0).all())
 
     @cached_property
     def unit(self) -> str:
@@ -60,8 +61,14 @@ class Field:
         return units.most_common(1)[0][0] if units else ""
 
     @cached_property
+    def mark(self) -> DecimalMark | None:
+        """The decimal mark, if the values show it."""
+        clues = [value for value in self.distinct if "." in value or "," in value]
+        return numbers.shown_mark(value for value in clues[:CLUES] if numbers.is_number(value))
+
+    @cached_property
     def numbers(self) -> NDArray[np.float64]:
-        values = numbers.read_numbers(read_text(self.values), ".", self.unit)[0]
+        values = numbers.read_numbers(read_text(self.values), self.mark or ".", self.unit)[0]
         return values[np.isfinite(values)]
 
     @cached_property
@@ -83,8 +90,8 @@ class Field:
         """Sized like a time of this century, in seconds or a thousandth or less of one."""
         if not self.numeric or not len(self.numbers):
             return False
-        middle = float(np.median(self.numbers))
-        return any(9.4e8 < middle / 1000**power < 4.2e9 for power in range(4))
+        low, high = np.quantile(self.numbers, [0.1, 0.9])
+        return any(9.4e8 * unit < low <= high < 4.2e9 * unit for unit in (1, 1e3, 1e6, 1e9))
 
     @property
     def few(self) -> bool:
@@ -100,7 +107,8 @@ class Field:
 
     @property
     def counts_rows(self) -> bool:
-        return not self.few and self.whole and bool(np.mean(np.diff(self.numbers) == 1) > 0.98)
+        steps = np.diff(self.numbers)
+        return len(steps) >= FEW and self.whole and bool(np.mean(steps == 1) > 0.98)
 
     @property
     def prose(self) -> bool:
@@ -128,7 +136,7 @@ def look_ahead(
         for name in list(wanted):
             later = read_text(rows.column(name)).drop_null()
             if name in empty and (values := Field(name, later).values):
-                sample[name] = Field(name, values[:SAMPLE_ROWS])
+                sample[name] = Field(name, [None] * SAMPLE_ROWS + values[:SAMPLE_ROWS])
                 wanted.remove(name)
             elif name in unordered:
                 days = pc.replace_substring_regex(later, r"[ T_,]+\d+:.*", "").unique().to_pylist()

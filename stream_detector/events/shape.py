@@ -35,6 +35,7 @@ class Shape:
         self._roles = roles
         self._on_new = on_new
         self._used = (*roles.fields, CONTROL) if roles else ()
+        self._read = set(self._used) - set(roles.keep if roles else ())
         self._exact = {*self._used, *(roles.left_out if roles else ())}
         self._loose = {folded(name): name for name in self._used}
         self._names: dict[Path, str | None] = {}
@@ -59,7 +60,9 @@ class Shape:
     def record_rows(self, records: Sequence[Any], positions: NDArray[np.int64]) -> Rows:
         self._learn_first(records, _ready)
         convert = functools.partial(msgspec.convert, type=self._struct)
-        return self._rows(records, records, positions, convert, _ready)
+        rows = self._rows(records, records, positions, convert, _ready)
+        rows.raw = lambda row: records[row].raw if isinstance(records[row], Reject) else None
+        return rows
 
     def _learn_first(self, records: Sequence[Any], parse: Callable[[Any], Any]) -> None:
         if self._roles and records and not self._names:
@@ -106,20 +109,24 @@ class Shape:
 
     def _careful(self, record: Any, parse: Callable[[Any], Any]) -> dict | tuple[str, str]:
         """The values by field, or the reason and detail of a reject."""
+        names = self._names
         try:
-            leaves = flatten(parse(record))
+            return {
+                name: value
+                for path, value in flatten(parse(record)).items()
+                if (name := names[path] if path in names else self._meet(path)) is not None
+            }
         except BadRecord as bad:
             return bad.args
-        names = self._names
-        return {
-            name: value
-            for path, value in leaves.items()
-            if (name := names[path] if path in names else self._meet(path)) is not None
-        }
 
     def _meet(self, path: Path) -> str | None:
         name: str | None = dotted(path)
         if self._roles:
+            holder = next(
+                (h for end in range(1, len(path)) if (h := dotted(path[:end])) in self._read), None
+            )
+            if holder and name not in self._used:
+                raise BadRecord("bad_value", f"{holder}: an object or array, not a value")
             if name not in self._exact:
                 name = self._loose.get(folded(dotted(path)), name)
             if name not in self._used:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from datetime import datetime
+from itertools import islice
 
 import msgspec
 
@@ -77,7 +78,7 @@ def _check_pattern(pattern: str) -> None:
 def _decimals(
     features: list[Field], stored: dict[str, DecimalMark], delimiter: str
 ) -> dict[str, DecimalMark]:
-    shown = {field.name: mark for field in features if (mark := numbers.shown_mark(field.distinct))}
+    shown = {field.name: field.mark for field in features if field.mark}
     marks = set(shown.values())
     common = marks.pop() if len(marks) == 1 else None
     decimals = dict(stored)
@@ -90,7 +91,7 @@ def _decimals(
 
 def _settle(field: Field, known: DecimalMark | None, delimiter: str) -> DecimalMark | None:
     """The mark of a field in which no value shows it: all are whole, or like 1,234."""
-    unsure = [text for text in field.distinct if numbers.is_ambiguous(numbers.readings(text)[0])]
+    unsure = list(islice(filter(numbers.is_ambiguous, field.distinct), 1))
     if not unsure:
         return known
     mark: DecimalMark = "," if "," in unsure[0] else "."

@@ -29,7 +29,7 @@ class TextSource:
         self._stream = stream
         self._options = options
         self._start = start
-        self._decoder = Decoder(options, roles, from_start=True)
+        self._decoder = Decoder(options, roles, live=stream.is_pipe, from_start=True)
         self._kind = options.format
 
     def progress(self) -> float | None:
@@ -76,11 +76,9 @@ class TextSource:
             if block is not None:
                 head.append(block)
                 lines, size = lines + block.lines, size + len(block.data)
-            live = self._stream.is_pipe and not self._stream.packed and self._kind != "json"
-            self._decoder.live = live
             if lines >= SAMPLE_LINES or size > SAMPLE_BYTES:
                 break
-            if live and block is not None and (form := self._try(head, last=False)):
+            if self._stream.is_pipe and block is not None and (form := self._try(head, last=False)):
                 return head, form
             yield None
         if form := self._try(head, last=True):
@@ -110,7 +108,7 @@ class TextSource:
         if self._kind != "csv":
             return JsonLines(Shape(None), SAMPLE_ROWS)
         text = as_utf8(b"".join(block.data for block in head)).decode().lstrip("\ufeff")
-        if "\0" in text[:200]:
+        if "\0" in text[:400]:
             raise InputError("this is not text; if it is, set --encoding")
         lines = text.split("\n", HEAD_LINES)[:-1]
         layout = find_layout(lines, self._options.delimiter)

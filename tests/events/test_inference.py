@@ -1,0 +1,141 @@
+import logging
+import random
+
+import pyarrow as pa
+import pytest
+
+from stream_detector.errors import InputError, SettingsError
+from stream_detector.events.decoding import Decoder
+from stream_detector.events.roles import FieldOptions
+from tests.support.reading import gather
+
+N = 200
+RANDOM = random.Random(0)
+READINGS = [RANDOM.gauss(50, 5) for _ in range(N)]
+COUNTS = [RANDOM.randrange(1000) for _ in range(N)]
+TIMES = [f"2024-01-01T{n // 60:02}:{n % 60:02}:00Z" for n in range(N)]
+UNIQUE = [f"{RANDOM.getrandbits(80):x}" for _ in range(N)]
+
+
+def among(*values):
+    return [RANDOM.choice(values) for _ in range(N)]
+
+
+def read(columns, live=False, **options):
+    decoder = Decoder(FieldOptions(**options), live=live)
+    return gather(decoder.decode_table(pa.table(columns), range(N)))
+
+
+PAYMENTS = {
+    "transaction_id": UNIQUE,
+    "created_at": TIMES,
+    "merchant_id": among(11, 12, 13),
+    "cardNumber": [4_000_000_000_000_000 + count for count in COUNTS],
+    "amount": READINGS,
+    "country": among("DE", "FR", "NA"),
+    "mcc": among(5411, 5812),
+    "description": among("weekly shop", "lunch"),
+    "is_fraud": among(0, 1),
+}
+
+
+@pytest.mark.parametrize("live", [False, True])
+def test_payments(live, caplog):
+    with caplog.at_level(logging.INFO):
+        found = read(PAYMENTS, live)
+    assert caplog.messages == [
+        "time: created_at; key: cardNumber; features: amount; categories: merchant_id, country, mcc;"
+        " kept: transaction_id; left out: description (free text), is_fraud (label)"
+    ]
+    assert found.texts["country"] == PAYMENTS["country"]
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "why"),
+    [
+        ("Unnamed: 0", list(range(N)), "row number"),
+        ("n", list(range(5, N + 5)), "row number"),
+        ("index", COUNTS, "row number"),
+        ("batchId", COUNTS, "id"),
+        ("Class", among(0, 1), "label"),
+        ("ground_truth", among(True, False), "label"),
+        ("ingest_ts", [1_700_000_000_000 + 77 * n for n in range(N)], "another time"),
+        ("site", ["north"] * N, "constant"),
+        ("what", among("the quick brown fox jumps", "over the very lazy dog"), "free text"),
+        ("token", UNIQUE, "seldom repeats"),
+    ],
+)
+def test_what_is_left_out(name, values, why):
+    roles = read({"time": TIMES, "sensor": among("a", "b"), name: values, "x": READINGS}).roles
+    assert (roles.features, roles.categories, roles.left_out) == (("x",), (), {name: why})
+
+
+@pytest.mark.parametrize("live", [False, True])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "heat_index",
+        "humid",
+        "target_temp",
+        "response_time",
+        "sensor_1",
+        "cpu_user",
+        "y",
+        "t",
+        "num_items",
+    ],
+)
+def test_readings_with_misleading_names_are_features(name, live):
+    for values in (READINGS, COUNTS):
+        assert read({"x": READINGS, name: values}, live).roles.features == ("x", name)
+
+
+@pytest.mark.parametrize(
+    "name", ["fault_current", "time_to_failure", "offset", "engine", "power_ref"]
+)
+def test_fractions_are_readings(name):
+    assert read({"x": READINGS, name: READINGS}).roles.features == ("x", name)
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("sensor", among(1, 2, 3)),
+        ("id", among("a", "b")),
+        ("well", among("a", "b")),
+        ("host", ["a"] * N),
+    ],
+)
+def test_keys(name, values):
+    assert read({"status": among("ok", "busy"), name: values, "x": READINGS}).roles.key == (name,)
+
+
+@pytest.mark.parametrize("live", [False, True])
+def test_a_long_form_feed_has_a_key_of_two_fields(live):
+    found = read({"sensor": among("a"), "metric": among("temp", "rpm"), "value": READINGS}, live)
+    assert set(found.keys) == {"a/temp", "a/rpm"}
+
+
+def test_options_override():
+    options = {"key": ("Country", "mcc"), "features": ("is_fraud", "amount"), "keep": ("amount",)}
+    roles = read(PAYMENTS, categories=("description",), ignore=("created_at",), **options).roles
+    assert (roles.key, roles.features) == (("country", "mcc"), ("is_fraud", "amount"))
+    assert (roles.time, roles.categories) == (None, ("description",))
+    assert roles.keep == ("amount", "transaction_id")
+
+
+def test_keeping_a_field_does_not_change_its_role():
+    roles = read(PAYMENTS, keep=("amount", "cardNumber")).roles
+    assert (roles.features, roles.key) == (("amount",), ("cardNumber",))
+
+
+@pytest.mark.parametrize("live", [False, True])
+@pytest.mark.parametrize("option", ["key", "features", "categories", "ignore", "keep"])
+def test_a_misspelt_field_is_refused_with_the_nearest(option, live):
+    with pytest.raises(SettingsError, match=f"--{option}: .*'amuont'; did you mean 'amount'"):
+        read(PAYMENTS, live, **{option: ("amuont",)})
+
+
+def test_text_is_refused_as_a_feature():
+    with pytest.raises(InputError, match="'country' holds no numbers"):
+        read(PAYMENTS, features=("country",))
