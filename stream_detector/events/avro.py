@@ -55,7 +55,7 @@ class Registry:
         self._refused.clear()
 
     def read(self, message: bytes) -> Any:
-        """AvroError for a bad message. InputError if the registry fails, as no message is to blame."""
+        """AvroError for a bad message; InputError if the registry fails."""
         prefix = message[:PREFIX_BYTES]
         schema = self._schemas.get(prefix) or self._learn(prefix)
         stream = io.BytesIO(message)

@@ -60,7 +60,7 @@ class KafkaKeeper:
         return {n: each.detector for n, each in self.partitions.items() if not each.loading}
 
     def follow_assignment(self) -> None:
-        """Call after each poll. What a departed partition had not committed, its new owner redoes."""
+        """Call after each poll. A departed partition's uncommitted work is its new owner's."""
         membership = self._group.membership
         gone, assigned = membership.take_gone(), membership.partitions()
         for number in self.partitions.keys() & gone | self.partitions.keys() - assigned:
@@ -132,7 +132,9 @@ class KafkaKeeper:
         """The detectors have learnt events that may not be committed, so they are reloaded."""
         if is_lasting(error):
             raise error
-        log.warning(f"Kafka at {self._group.cluster.servers}: {error}; going back to the last commit")
+        log.warning(
+            f"Kafka at {self._group.cluster.servers}: {error}; going back to the last commit"
+        )
         self._group.telemetry.aborts += 1
         self._group.transactions.reset()
         self._group.membership.pause(*self.partitions)

@@ -86,7 +86,7 @@ class Partition:
         """The worker takes a step on each pass, and in between feeds us what has been fetched."""
         needs_snapshot = yield from self._load()
         self.loading, loaded = False, self.position
-        self._read_up_to(self.committed)
+        self.read_up_to(self.committed)
         while self.position < self.committed:
             self.restored_share = 0.5 + (self.position - loaded) / (self.committed - loaded) / 2
             yield
@@ -101,7 +101,7 @@ class Partition:
             while self.saving:
                 yield
         self.live = True
-        self._read_up_to(self._group.end(self.number))
+        self.read_up_to(self._group.end(self.number))
 
     def _load(self) -> Generator[None, None, bool]:
         """Set the detector and the offsets. True unless they come from a snapshot of this topic."""
@@ -136,7 +136,7 @@ class Partition:
             log.warning(f"{place}: no snapshot, so the models start anew at offset {self.position}")
         return True
 
-    def _read_up_to(self, limit: int) -> None:
+    def read_up_to(self, limit: int) -> None:
         self.limit = limit
         if self.position < limit:
             self._group.membership.read_from(self.number, self.position)
@@ -169,14 +169,14 @@ class Partition:
             self.reach(end)
             self.committed = min(self.committed, end)
         self.overdue = True  # no replay can cross the gap
-        self._read_up_to(self.limit)
+        self.read_up_to(self.limit)
 
     @property
     def uncommitted(self) -> bool:
         return self.live and (self.position != self.committed or bool(self.outbox))
 
     def begin_snapshot(self) -> None:
-        """Copy the detector, which must hold nothing uncommitted. Commits write the copy in steps."""
+        """Copy the detector, which holds nothing uncommitted. Commits write the copy in steps."""
         group = self._group
         saved = Saved(self.detector.to_bytes(), self.position, group.topic.id)
         self.saving = group.store.save(self.number, saved, group.transactions)

@@ -28,6 +28,7 @@ from stream_detector.service import snapshots
 from stream_detector.service.kafka_folder import StateFolder
 from stream_detector.service.kafka_keeper import KafkaKeeper, OutboxSink
 from stream_detector.service.kafka_partition import Group
+from stream_detector.service.kafka_roles import GroupDecoder
 from stream_detector.service.kafka_source import KafkaSource
 from stream_detector.service.keepers import amended
 from stream_detector.service.options import RunOptions
@@ -48,7 +49,7 @@ def open_kafka(
     telemetry: Telemetry,
     sink: Sink | None,
 ) -> Iterator[tuple[Source, KafkaKeeper, Sink]]:
-    """`sink` is None where the results go to Kafka. `given` holds the settings that the user gave."""
+    """`sink` is None where the results go to Kafka. `given` holds what the user set."""
     address, start = parse_address(options.source), _parse_start(options.start)
     name = options.group or f"stream-detector.{address.topic}"
     state_name, dead_name = _topic_names(options, address, name)
@@ -89,8 +90,8 @@ def open_kafka(
         )
         group.check_topic()
         keeper = KafkaKeeper(group, options.snapshot_interval)
-        roles = agreed.roles if agreed else None
-        source = KafkaSource(group, keeper, fields, roles, registry, dead_letters)
+        decoder = GroupDecoder(group, fields, agreed.roles if agreed else None, registry)
+        source = KafkaSource(group, keeper, decoder, dead_letters)
         keeper.sink = sink or stack.enter_context(closing(_open_sink(options, group, keeper)))
         log.info(f"joining the group {name}, with its state in {options.state or state_name}")
         yield source, keeper, keeper.sink

@@ -4,20 +4,17 @@ import logging
 import time
 from collections.abc import Iterator
 
-import msgspec
 import numpy as np
 from kafka.errors import KafkaError, OffsetOutOfRangeError
 
-from stream_detector.connectors.kafka.decoding import DeadLetters, decode
+from stream_detector.connectors.kafka.decoding import DeadLetters
 from stream_detector.connectors.kafka.internals import Block
-from stream_detector.connectors.kafka.snapshots import Agreement
 from stream_detector.connectors.kafka.split_keys import SplitKeys
-from stream_detector.events.avro import Registry
 from stream_detector.events.batch import Batch
-from stream_detector.events.decoding import Decoder
-from stream_detector.events.roles import FieldOptions, Roles
+from stream_detector.events.roles import Roles
 from stream_detector.service.kafka_keeper import KafkaKeeper
 from stream_detector.service.kafka_partition import Group, Partition
+from stream_detector.service.kafka_roles import GroupDecoder
 
 log = logging.getLogger("stream_detector")
 
@@ -28,18 +25,10 @@ PATIENCE_SECONDS = 120  # of an --until-end run with a cluster that is out of re
 
 class KafkaSource:
     def __init__(
-        self,
-        group: Group,
-        keeper: KafkaKeeper,
-        fields: FieldOptions,
-        roles: Roles | None,
-        registry: Registry | None,
-        dead_letters: DeadLetters | None,
+        self, group: Group, keeper: KafkaKeeper, decoder: GroupDecoder, dead: DeadLetters | None
     ) -> None:
         self._group, self._partitions, self._keeper = group, keeper.partitions, keeper
-        self._fields, self._registry, self._dead_letters = fields, registry, dead_letters
-        self._decoder = Decoder(fields, roles, live=True)
-        self._agreed = roles is not None
+        self._decoder, self._dead_letters = decoder, dead
         self._split_keys = SplitKeys(group.telemetry)
         self._ends: dict[int, int] = {}
         self._generation = 0
@@ -50,6 +39,8 @@ class KafkaSource:
             try:
                 self._group.transactions.connect()
                 yield from self._read()
+                if not self._decoder.roles and self._decoder.looked_at:
+                    yield from self._agree_on_roles()
                 self._step_restores()
                 self._probe()
                 if self._at_end():
@@ -90,14 +81,14 @@ class KafkaSource:
     def _feed(self, partition: Partition, block: Block) -> Iterator[Batch | None]:
         start, end = partition.position, min(block.end, partition.limit)
         messages = block.messages.between(start, end)
-        if not self._agreed and len(messages):
-            trial = Decoder(self._fields, None, live=True)
-            decode(trial, messages, partition.number, self._registry)
-            if trial.roles:
-                yield from self._agree(trial.roles)
-        batches = decode(self._decoder, messages, partition.number, self._registry)
+        roles = self._decoder.roles
+        if not roles and (len(messages) or partition.number in self._decoder.looked_at):
+            self._decoder.looked_at[partition.number] = end
+            self._decoder.decode(messages, partition.number)
+            return
+        batches = self._decoder.decode(messages, partition.number)
         if block.oversized and start <= block.oversized.position < end:
-            roles = self._decoder.roles or Roles(features=())
+            roles = roles or Roles(features=())
             values, positions = np.empty((0, len(roles.features))), np.empty(0, np.int64)
             batches.append(Batch(roles, values, positions, end, rejects=[block.oversized]))
         for batch in batches:
@@ -112,16 +103,16 @@ class KafkaSource:
         if self._owns(partition):
             partition.reach(max(start, end))  # past transaction markers and aborted records too
 
-    def _agree(self, roles: Roles) -> Iterator[None]:
-        """Workers see different first events, so each proposes roles and all adopt the first."""
-        group = self._group
-        settings = msgspec.to_builtins(group.settings)
-        proposal = Agreement(topic=group.topic.name, roles=roles, settings=settings)
-        group.store.propose(proposal, group.transactions)
-        agreement = None
-        while agreement is None:
-            agreement = yield from group.store.agreement()
-        self._decoder, self._agreed = Decoder(self._fields, agreement.roles, live=True), True
+    def _agree_on_roles(self) -> Iterator[None]:
+        looked_at, everyone = self._decoder.looked_at, self._partitions.values()
+        exhausted = all(
+            each.live and looked_at.get(each.number, each.position) >= each.limit
+            for each in everyone
+        )
+        yield from self._decoder.agree(exhausted and bool(everyone))
+        if self._decoder.roles:
+            for each in everyone:
+                each.read_up_to(each.limit)
 
     def _step_restores(self) -> None:
         """Snapshots are loaded one at a time, as that takes memory. Replays run side by side."""
@@ -176,13 +167,17 @@ class KafkaSource:
         if member and member.generation_id != self._generation:
             self._generation = member.generation_id
             telemetry.rebalances += 1
-        telemetry.restoring = {each.number: each.restored_share for each in everyone if not each.live}
+        telemetry.restoring = {
+            each.number: each.restored_share for each in everyone if not each.live
+        }
         telemetry.lag = {
             n: max(0, max(membership.known_end(n), self._ends.get(n, 0)) - each.position)
             for n, each in self._partitions.items()
             if not each.loading
         }
-        telemetry.unsaved_since = min(filter(None, (e.unsaved_since for e in everyone)), default=0.0)
+        telemetry.unsaved_since = min(
+            filter(None, (e.unsaved_since for e in everyone)), default=0.0
+        )
         restored = len(everyone) == len(membership.partitions()) and not telemetry.restoring
         telemetry.ready = bool(member) and restored and self._reached >= self._probed
 

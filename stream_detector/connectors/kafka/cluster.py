@@ -14,6 +14,12 @@ from stream_detector.connectors.kafka.client_settings import DEFAULTS, client_se
 from stream_detector.errors import DetectorError
 from stream_detector.settings import unknown_name
 
+_ADVICE = {
+    errors.MessageSizeTooLargeError: "; raise the topic's max.message.bytes or lower -X batch.size",
+    errors.FencedInstanceIdError: "; another worker has taken this group.instance.id",
+    errors.TransactionalIdAuthorizationFailedError: "; allow the ids that begin with the group",
+}
+
 
 class ClusterError(DetectorError):
     """Kafka can't be reached, or refuses something."""
@@ -75,7 +81,9 @@ class Cluster:
         try:
             yield
         except errors.KafkaError as error:
-            raise ClusterError(f"can't {action} on Kafka at {self.servers}: {error}") from None
+            causes = (error, *error.args)
+            advice = "".join(_ADVICE.get(type(cause), "") for cause in causes)
+            raise ClusterError(f"can't {action} at {self.servers}: {error}{advice}") from None
 
     def id(self) -> str:
         return self.admin.describe_cluster()["cluster_id"]

@@ -138,7 +138,7 @@ class StateTopic:
         transactions.commit()
 
     def bookmark(self, partition: int) -> str:
-        """Committed beside the offset. It spares a restore the older snapshots, compacted or not."""
+        """Committed beside the offset. It lets a restore skip the older snapshots."""
         return f"{self.topic.id}:{self._starts.get(partition, 0)}"
 
     def load(self, partition: int, bookmark: str = "") -> Generator[float, None, Saved | None]:
@@ -166,7 +166,9 @@ class StateTopic:
         keys = _chunk_keys(manifest.generation, min(manifest.chunks, len(latest)))
         data = b"".join(latest.pop(key, b"") for key in keys)
         if crc32c(data) != manifest.checksum:
-            raise StateError(f"the snapshot in {self.topic.name}, partition {partition}, is damaged")
+            raise StateError(
+                f"the snapshot in {self.topic.name}, partition {partition}, is damaged"
+            )
         return Saved(data, manifest.offset, manifest.topic_id)
 
     def save(
@@ -189,7 +191,9 @@ class StateTopic:
 
         def write(pairs: Any) -> list[int]:
             name = self.topic.name
-            return transactions.write(Message(name, value, key, None, partition) for key, value in pairs)
+            return transactions.write(
+                Message(name, value, key, None, partition) for key, value in pairs
+            )
 
         pairs, offsets = list(zip(keys, chunks, strict=True)), []
         for first in range(0, len(pairs), CHUNKS_PER_COMMIT):
@@ -226,7 +230,10 @@ def complete(steps: Generator[Any, None, T]) -> T:
 def read_state_topic(url: str, client: Mapping[str, Any] = {}) -> dict[int, Detector]:
     """The newest snapshot of each partition. Joins no group and writes nothing."""
     servers, name = parse_address(url)
-    with contextlib.closing(Cluster(servers, client)) as cluster, cluster.explaining(f"read {name}"):
+    with (
+        contextlib.closing(Cluster(servers, client)) as cluster,
+        cluster.explaining(f"read {name}"),
+    ):
         topic = cluster.require(name)
         if cluster.configs(name)["cleanup.policy"] != "compact":
             raise StateError(f"{name} is not a state topic; by default its name is GROUP.state")

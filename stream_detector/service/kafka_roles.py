@@ -1,0 +1,54 @@
+"""The field roles of a whole group, settled once."""
+
+import time
+from collections.abc import Iterator
+
+import msgspec
+
+from stream_detector.connectors.kafka.decoding import decode
+from stream_detector.connectors.kafka.snapshots import Agreement
+from stream_detector.connectors.kafka.wire import Messages
+from stream_detector.events.avro import Registry
+from stream_detector.events.batch import Batch
+from stream_detector.events.decoding import Decoder
+from stream_detector.events.roles import FieldOptions, Roles
+from stream_detector.service.kafka_partition import Group
+
+ASK_SECONDS = 2.0
+
+
+class GroupDecoder:
+    """Workers see different first events, so each proposes roles, and all adopt the first.
+
+    Until then messages are only looked at. Were they rejected and committed, a wrong option
+    would turn a whole topic into dead letters.
+    """
+
+    def __init__(
+        self, group: Group, fields: FieldOptions, roles: Roles | None, registry: Registry | None
+    ) -> None:
+        self._group, self._fields, self._registry = group, fields, registry
+        self._decoder = Decoder(fields, roles, live=True)
+        self.roles = roles  # once agreed
+        self.looked_at: dict[int, int] = {}  # up to this offset, by partition
+        self._asked = time.monotonic()
+
+    def decode(self, messages: Messages, partition: int) -> list[Batch]:
+        return decode(self._decoder, messages, partition, self._registry)
+
+    def agree(self, exhausted: bool) -> Iterator[None]:
+        """Set `roles` if they can be had. `exhausted` says that no more messages will come."""
+        group, proposed = self._group, self._decoder.roles
+        if proposed:
+            settings = msgspec.to_builtins(group.settings)
+            proposal = Agreement(topic=group.topic.name, roles=proposed, settings=settings)
+            group.store.propose(proposal, group.transactions)
+        elif not exhausted and time.monotonic() - self._asked < ASK_SECONDS:
+            return
+        self._asked = time.monotonic()
+        if agreement := (yield from group.store.agreement()):
+            self.roles = agreement.roles
+            if self.roles != proposed:
+                self._decoder = Decoder(self._fields, self.roles, live=True)
+        elif exhausted:
+            self._decoder.finish()
