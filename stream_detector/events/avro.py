@@ -16,6 +16,7 @@ from stream_detector.errors import InputError, SettingsError
 
 PREFIX_BYTES = 5
 ATTEMPTS = 5
+_JSON = msgspec.json.Encoder(decimal_format="number", enc_hook=str)
 _SCHEMA_NOT_FOUND = 40403  # any other 404 says that the URL is not a registry's
 
 
@@ -54,19 +55,21 @@ class Registry:
         """An id that is unknown now may be registered later."""
         self._refused.clear()
 
-    def read(self, message: bytes) -> Any:
+    def to_json(self, message: bytes) -> bytes:
         """AvroError for a bad message; InputError if the registry fails."""
         prefix = message[:PREFIX_BYTES]
         schema = self._schemas.get(prefix) or self._learn(prefix)
         stream = io.BytesIO(message)
         stream.seek(PREFIX_BYTES)
         try:
-            datum = fastavro.schemaless_reader(stream, schema)
+            text = _JSON.encode(fastavro.schemaless_reader(stream, schema))
+        except RecursionError:
+            raise AvroError("too_deep", "the Avro datum is nested too deeply") from None
         except Exception:  # fastavro reports damage with whatever error it runs into
             raise AvroError("syntax", "the bytes don't fit their Avro schema") from None
         if stream.tell() != len(message):
             raise AvroError("syntax", "bytes are left over after the Avro datum")
-        return datum
+        return text
 
     def _learn(self, prefix: bytes) -> Any:
         if len(prefix) < PREFIX_BYTES:

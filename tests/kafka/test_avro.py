@@ -20,10 +20,14 @@ def server():
         yield running
 
 
+def read(registry, message):
+    return json.loads(registry.to_json(message))
+
+
 def test_a_schema_is_asked_for_once_with_credentials(server):
     frame = server.register(record(temp="double"))
     registry = Registry(server.url.replace("//", "//ann:p%40ss@"))
-    assert [registry.read(frame({"temp": n})) for n in (1, 2)] == [{"temp": 1}, {"temp": 2}]
+    assert [read(registry, frame({"temp": n})) for n in (1, 2)] == [{"temp": 1}, {"temp": 2}]
     [(path, headers)] = server.requests
     assert path == "/schemas/ids/1"
     assert "application/vnd.schemaregistry.v1+json" in headers["Accept"]
@@ -36,7 +40,7 @@ def test_references_are_followed(server):
     server.answers["/subjects/parts%2Fmotor/versions/3"] = {"schema": json.dumps(motor)}
     reference = {"name": "Motor", "subject": "parts/motor", "version": 3}
     frame = server.register(record(motor="Motor"), named, references=[reference])
-    assert Registry(server.url).read(frame({"motor": {"rpm": 7}})) == {"motor": {"rpm": 7}}
+    assert read(Registry(server.url), frame({"motor": {"rpm": 7}})) == {"motor": {"rpm": 7}}
 
 
 def test_bad_messages_are_refused_one_by_one(server):
@@ -54,9 +58,9 @@ def test_bad_messages_are_refused_one_by_one(server):
         (b"\0\0\0\0\x63", "schema"),
     ]:
         with pytest.raises(AvroError) as caught:
-            registry.read(message)
+            read(registry, message)
         assert caught.value.reason == reason
-    assert registry.read(chain) == {"next": None}
+    assert read(registry, chain) == {"next": None}
 
 
 def test_a_registry_that_fails_blames_no_message(server, monkeypatch):
@@ -66,10 +70,10 @@ def test_a_registry_that_fails_blames_no_message(server, monkeypatch):
     for failures, place in [([503, 503], url), ([401], url), ([], f"{url}/wrong")]:
         server.failures = failures
         with pytest.raises(InputError, match="HTTP") as caught:
-            Registry(place).read(message)
+            read(Registry(place), message)
         assert "hunter2" not in str(caught.value)
     server.failures = [503]
-    assert Registry(url).read(message) == {"temp": 1}
+    assert read(Registry(url), message) == {"temp": 1}
 
 
 def test_an_evolving_schema_gives_the_results_of_json(broker, server):

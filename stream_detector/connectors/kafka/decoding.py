@@ -14,7 +14,6 @@ from stream_detector.events.decoding import Decoder
 
 _LATEST_TIME = np.iinfo(np.int64).max // 1_000_000  # in milliseconds, that nanoseconds can hold
 _FRAMED = b"\0"  # no JSON text begins so
-_JSON = msgspec.json.Encoder(decimal_format="number", enc_hook=str)
 _HEADROOM = 4096  # for a dead letter's headers and framing
 
 
@@ -39,7 +38,7 @@ def _avro_to_json(values: list, messages: Messages, registry: Registry) -> dict[
     for row, value in enumerate(values):
         if value and value.startswith(_FRAMED):
             try:
-                values[row] = _JSON.encode(registry.read(value))
+                values[row] = registry.to_json(value)
             except AvroError as error:
                 offset, values[row] = int(messages.offsets[row]), None
                 refused[offset] = Reject(offset, error.reason, error.detail, value)
@@ -61,8 +60,8 @@ def _key_text(key: bytes, registry: Registry | None) -> str:
     """An Avro key is read, or a new schema id would make every key a stranger."""
     if registry and key.startswith(_FRAMED):
         try:
-            datum = registry.read(key)
-            return datum if isinstance(datum, str) else _JSON.encode(datum).decode()
+            text = registry.to_json(key)
+            return msgspec.json.decode(text) if text.startswith(b'"') else text.decode()
         except AvroError:
             pass  # a plain binary number begins with a zero byte too
     return key.decode(errors="backslashreplace")
