@@ -78,7 +78,7 @@ def open_kafka(
             settings = seed.settings
         dead_letters = _open_dead_letters(cluster, dead_name, topic) if dead_name else None
 
-        Detector.compile()  # before joining: the group would wait for it
+        Detector.compile(settings)  # before joining: the group would wait for it
         wire.compile_kernels()
         membership = stack.enter_context(closing(Membership(cluster, topic.name, name)))
         transactions = Transactions(cluster, name)

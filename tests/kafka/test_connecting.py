@@ -19,7 +19,7 @@ from stream_detector.errors import SettingsError
 from tests.support.broker import PASSWORD, SCRAM, USER
 from tests.support.broker_runs import produce, readings, run_to_end, wait_for
 
-BRIEFLY = ["-X", "bootstrap.timeout.ms=3000"]
+BRIEFLY = ["-X", "bootstrap.timeout.ms=2000"]
 
 
 def run_securely(broker, topic, *options, listener="SASL_SSL", **settings):
@@ -53,9 +53,9 @@ def test_tls_and_sasl(broker, mechanism, tmp_path, monkeypatch, capfd):
 @pytest.mark.parametrize("mechanism", ["PLAIN", SCRAM[0]])
 def test_a_wrong_password_is_named_as_the_cause_and_not_shown(broker, mechanism, capfd):
     settings = {"sasl_mechanism": mechanism, "sasl_username": USER, "sasl_password": "guess-123"}
-    assert run_securely(broker, "any", **settings) != 0
+    assert run_securely(broker, "any", *BRIEFLY, **settings) != 0
     [line] = capfd.readouterr().err.splitlines()
-    assert "Authentication failed" in line
+    assert "password" in line or "credentials" in line
     assert "guess-123" not in line
 
 

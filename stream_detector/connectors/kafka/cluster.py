@@ -55,6 +55,8 @@ class Cluster:
             self.admin = self._client(KafkaAdminClient)
         except errors.KafkaError as error:
             cause = complaint.text if isinstance(error, errors.KafkaTimeoutError) else error
+            if "disconnected" in str(cause):  # the client drops what a broker says as it hangs up
+                cause = "it hung up; check security.protocol, and any user name and password"
             raise ClusterError(f"can't connect to Kafka at {servers}: {cause}") from None
         finally:
             logging.getLogger("kafka").removeHandler(complaint)

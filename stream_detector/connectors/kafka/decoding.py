@@ -20,7 +20,7 @@ _HEADROOM = 4096  # for a dead letter's headers and framing
 def decode(
     decoder: Decoder, messages: Messages, partition: int, registry: Registry | None
 ) -> list[Batch]:
-    values = messages.values.to_numpy(zero_copy_only=False).tolist()
+    values = messages.values.to_pylist()
     refused = _avro_to_json(values, messages, registry) if registry else {}
     known = (messages.times >= 0) & (messages.times <= _LATEST_TIME)
     times = np.where(known, messages.times * 1_000_000, np.iinfo(np.int64).min).view("M8[ns]")
