@@ -15,7 +15,7 @@ from simulator.parameters import settle
 from simulator.scenario import BLOCK_EVENTS
 from stream_detector.connectors.kafka.address import is_kafka
 from stream_detector.connectors.outputs import check_distinct
-from stream_detector.connectors.writers import open_writer
+from stream_detector.connectors.writers import json_lines, open_writer
 from stream_detector.errors import SettingsError
 
 log = logging.getLogger("stream_detector")
@@ -65,7 +65,6 @@ def _open_events(stack: ExitStack, to: str, kafka: Mapping[str, Any]) -> Callabl
         writer = stack.enter_context(closing(open_writer(to)))
         return lambda chunk: writer.write(chunk.table())
     from stream_detector.connectors.kafka.sink import TopicWriter
-    from stream_detector.connectors.writers import json_lines
 
     topic = stack.enter_context(closing(TopicWriter(to, kafka)))
     return lambda chunk: topic.send(json_lines(chunk.table()).splitlines(), chunk.keys)

@@ -17,6 +17,7 @@ POINTS = 400  # events in a chart
 CHARTS = 6  # features at a time
 
 # The hash is that of the empty <style> element which plotly.js fills through the CSS object model.
+# Its style sheet for maps is refused, and not missed.
 POLICY = (
     "default-src 'none'; script-src 'self'; connect-src 'self'; img-src 'self'; "
     "style-src 'self' 'sha256-47DEQpj8HBSa+/TImW+5JCeuQeRkm5NMpJWZG3hSuFU='; "

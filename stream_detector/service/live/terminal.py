@@ -15,18 +15,13 @@ import simulator
 from stream_detector.connectors.escaping import printable
 from stream_detector.detector import Detector
 from stream_detector.events.batch import Batch
-from stream_detector.result import Incident, Result
+from stream_detector.result import Incident, Reason, Result
 from stream_detector.service.tally import Tally
 
 SECONDS_PER_FRAME = 0.2
 MOST_ROWS = 15
 OTHER_LINES = 13  # of the panel, beside its incidents
-COLOURS = {
-    "ready": "green",
-    "warming": "blue",
-    "stuck": "yellow",
-    "silent": "red",
-}
+COLOURS = {"warming": "blue", "ready": "green", "stuck": "yellow", "silent": "red"}
 
 
 class Screen:
@@ -110,8 +105,10 @@ class Screen:
 
 
 def _cells(incident: Incident) -> list[str]:
-    why = str(incident.reason or "").removeprefix(incident.kind).removeprefix(": ")
-    if incident.kind == "silent":
-        why = "stopped reporting"
+    why = "stopped reporting" if incident.kind == "silent" else ""
+    if incident.kind == "stuck":
+        why = f"{incident.feature} no longer changes"
+    elif reason := incident.reason:
+        why = str(Reason(reason.view, reason.features[:1])).partition(": ")[2] or why
     cells = f"{incident.opened:%m-%d %H:%M}", str(incident.key), incident.kind, why
     return [printable(cell) for cell in cells]

@@ -11,7 +11,7 @@ import msgspec
 
 from stream_detector.detector import Detector
 from stream_detector.events.batch import Batch
-from stream_detector.result import Incident, Result
+from stream_detector.result import STATUSES, Incident, Result
 from stream_detector.service.live.history import Events, History
 from stream_detector.service.tally import Tally
 
@@ -24,7 +24,6 @@ RATE_SAMPLES = 120
 RATE_PERIOD = 1.0  # seconds
 PATIENCE = 3.0  # seconds that a question waits for the loop
 LOOP_SHARE = 0.05  # of the loop's time that answers may take, however many pages ask
-STATUSES = ("ready", "warming", "stuck", "silent")
 
 
 class Entry(msgspec.Struct, frozen=True, gc=False):

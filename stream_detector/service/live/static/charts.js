@@ -15,7 +15,7 @@ function draw(element, traces, { xaxis, yaxis, ...layout }) {
       width: element.clientWidth,
       height: element.clientHeight,
       xaxis: { ...AXIS, ...xaxis },
-      yaxis: { ...AXIS, nticks: 5, ...yaxis },
+      yaxis: { ...AXIS, nticks: 5, ticksuffix: " ", ...yaxis },
       ...layout,
     },
     { displayModeBar: false },
@@ -80,15 +80,20 @@ function spans(events, incidents) {
 export function drawSeries(element, events, column, incidents) {
   const x = events.times ?? events.serials;
   const y = events.values[column];
-  const band = outline(x, events.low[column], events.high[column]);
+  const [low, high] = [events.low[column], events.high[column]];
+  const band = outline(x, low, high);
   const line = { color: colour("value"), width: 1.3 };
+  // An anomaly is a whole event. It is marked strongly on the features that left their band.
+  const outside = (row) => y[row] < (low[row] ?? -Infinity) || y[row] > (high[row] ?? Infinity);
+  const flagged = (strong) => (row) => events.anomaly[row] && outside(row) === strong;
   const mode = x.length < 80 ? "lines+markers" : "lines";
   draw(
     element,
     [
       { ...band, mode: "none", fill: "toself", fillcolor: colour("band"), hoverinfo: "skip" },
       { x, y, mode, line, marker: { size: 4 }, hoverinfo: "x+y" },
-      dots(x, y, { color: colour("anomaly"), size: 4.5 }, (row) => events.anomaly[row]),
+      dots(x, y, { color: colour("anomaly"), size: 3, opacity: 0.45 }, flagged(false)),
+      dots(x, y, { color: colour("anomaly"), size: 5 }, flagged(true)),
     ],
     {
       margin: { l: 46, r: 6, t: 4, b: events.times ? 30 : 20 },

@@ -10,6 +10,7 @@ const keyName = (key) => key ?? "(no key)";
 const moment = (time) => time?.slice(0, 19).replace("T", " ") ?? "";
 
 // What the key panel shows: {key, feature}, and if an incident was chosen its id and serial.
+// `aimed` is set once the cluster chart has been turned to that feature.
 let choice = null;
 let overview = null;
 
@@ -39,7 +40,7 @@ async function get(path, query = {}) {
 function figure(value, { low, high }) {
   if (typeof value !== "number") return value ?? "missing";
   const finer = high > low ? Math.log10(Math.abs(value) / (high - low)) : 3;
-  const digits = Math.min(15, Math.max(3, Math.ceil(finer) + 2));
+  const digits = Math.min(15, Math.max(4, Math.ceil(finer) + 2));
   return String(Number(value.toPrecision(digits)));
 }
 
@@ -140,6 +141,12 @@ function showKey({ features, shown, incidents, model, events }) {
   $("axes").hidden = names.length < 2;
   offer($("x"), names, 1);
   offer($("y"), names, 0);
+  const cause = choice.aimed ? -1 : names.indexOf(choice.feature);
+  if (cause >= 0) {
+    $("y").selectedIndex = cause;
+    $("x").selectedIndex = (cause + 1) % names.length;
+  }
+  choice.aimed = true;
 
   const figures = $("series").children;
   const wanted = events ? names.length : 0;
@@ -150,7 +157,10 @@ function showKey({ features, shown, incidents, model, events }) {
   while (figures.length < wanted) {
     $("series").append(element("figure", "", element("h4", ""), element("div", "")));
   }
-  [...figures].forEach((each, column) => (each.firstChild.textContent = names[column]));
+  [...figures].forEach(({ firstChild: title }, column) => {
+    title.textContent = names[column];
+    title.className = choice.id && names[column] === choice.feature ? "cause" : "";
+  });
   [...figures].forEach((each, column) => drawSeries(each.lastChild, events, column, incidents));
   if (!$("cluster-panel").hidden) {
     drawClusters($("clusters"), events, model, $("x").selectedIndex, $("y").selectedIndex);
@@ -163,7 +173,8 @@ function showBadge(badge, state) {
 
 async function refreshKey() {
   const asked = choice;
-  const facts = await get("api/key", { key: asked.key, feature: asked.feature, around: asked.serial });
+  const { key, feature, serial } = asked;
+  const facts = await get("api/key", { key, feature, around: serial });
   if (asked === choice) showKey(facts);
 }
 
@@ -199,6 +210,6 @@ $("search").onchange = ({ target }) => {
   target.value = "";
 };
 $("latest").onclick = () => choose({ key: choice.key, feature: choice.feature });
-$("feature").onchange = ({ target }) => choose({ ...choice, feature: target.value });
+$("feature").onchange = ({ target }) => choose({ ...choice, feature: target.value, aimed: false });
 $("x").onchange = $("y").onchange = () => choose(choice);
 refresh();
