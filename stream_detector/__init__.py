@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from stream_detector.result import Incident, Reason, Result
     from stream_detector.settings import Settings
 
+__version__ = "0.1.0"
 __all__ = ["Detector", "DetectorError", "Incident", "Reason", "Result", "Settings"]
 
 _MODULES = {

@@ -13,6 +13,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
+from stream_detector import __version__
 from stream_detector.connectors.escaping import printable
 from stream_detector.errors import DetectorError, SettingsError
 
@@ -26,6 +27,10 @@ log = logging.getLogger("stream_detector")
 
 
 def main() -> None:
+    for name in ("stdout", "stderr"):
+        stream = getattr(sys, name) or open(os.devnull, "w")  # noqa: SIM115 (None if closed)
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+        setattr(sys, name, stream)
     sys.exit(execute(sys.argv[1:]))
 
 
@@ -62,6 +67,9 @@ def execute(arguments: Sequence[str]) -> int:
     except OSError as error:
         log.error("%s", f"{error.filename}: {error.strerror}" if error.filename else error)
         return FAILED
+    except MemoryError:
+        log.error("out of memory; with many keys, lower --max-keys")
+        return FAILED
     except (KeyboardInterrupt, typer.Abort):
         return INTERRUPTED
 
@@ -83,9 +91,7 @@ def build_app(arguments: Sequence[str] = ()) -> typer.Typer:
 
 def _show_version(wanted: bool) -> None:
     if wanted:
-        from importlib.metadata import version
-
-        print("stream-detector", version("stream-detector"))
+        print("stream-detector", __version__)
         raise typer.Exit
 
 

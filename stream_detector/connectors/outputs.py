@@ -62,7 +62,7 @@ class Output:
         with self._naming_errors():
             self._file = sys.stdout.buffer if path == "-" else open(path, "ab", buffering=0)  # noqa: SIM115
         self.is_terminal = self._file.isatty()
-        self.is_file = path != "-" and os.path.isfile(path) and not _is_stream_alias(path)
+        self.is_file = os.path.isfile(path) and not _is_inherited(path)
 
     def write(self, data: Any) -> None:
         with self._naming_errors():
@@ -133,7 +133,7 @@ class Output:
         if size:
             lines = self._uncompressed[:size]
             del self._uncompressed[:size]
-            self._send(gzip.compress(lines, compresslevel=3, mtime=0))
+            self._send(gzip.compress(lines, compresslevel=1, mtime=0))
 
     def _send(self, data: Any) -> None:
         rest = memoryview(data)
@@ -156,13 +156,13 @@ class Output:
     def _naming_errors(self) -> Iterator[None]:
         try:
             yield
-        except BrokenPipeError:
-            raise
         except OSError as error:
+            if isinstance(error, BrokenPipeError) and _is_inherited(self.path):
+                raise  # the reader has had enough, which is no fault
             name = "standard output" if self.path == "-" else self.path
             raise DetectorError(f"can't write to {name}: {error.strerror or error}") from None
 
 
-def _is_stream_alias(path: str) -> bool:
-    """/dev/stdout and the like: the shell has already chosen between replacing and appending."""
-    return path.startswith(("/dev/std", "/dev/fd/"))
+def _is_inherited(path: str) -> bool:
+    """Opened by the shell, which has already chosen between replacing and appending."""
+    return path == "-" or path.startswith(("/dev/std", "/dev/fd/"))

@@ -157,11 +157,7 @@ def _finite(values: np.ndarray) -> pa.Array:
 
 
 def _reasons(result: Result, rows: np.ndarray) -> list[Reason | None]:
-    reasons: list[Reason | None] = [None] * len(rows)
-    flagged = np.flatnonzero(result.anomaly[rows])
-    for index, row in zip(flagged.tolist(), rows[flagged].tolist(), strict=True):
-        reasons[index] = result.reasons[row]
-    return reasons
+    return list(map(dict(result.reasons.items()).get, rows.tolist()))
 
 
 def _kept(batch: Batch, rows: Any) -> list[dict[str, Any]]:

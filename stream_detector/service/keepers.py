@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from stream_detector.connectors.outputs import Mark, Output
+from stream_detector.connectors.outputs import Output
 from stream_detector.connectors.ports import Sink, Telemetry
 from stream_detector.detector import Detector
 from stream_detector.errors import DetectorError
@@ -106,8 +106,9 @@ class FolderKeeper:
 
     def output(self, path: str) -> Output:
         """A continued run adds to its files. It cuts back only what it will write again."""
-        real = os.path.realpath(path)
-        mark = self._resumed.outputs.get(real) if self._resumed else None
+        real = os.fsencode(os.path.realpath(path)).decode(errors="backslashreplace")
+        crashed = self._resumed if self._resumed and not self._resumed.finished else None
+        mark = crashed.outputs.get(real) if crashed else None
         self._outputs[real] = Output(path, append=self._stored is not None, cut_to=mark)
         return self._outputs[real]
 
@@ -128,13 +129,8 @@ class FolderKeeper:
     def _begin(self, batch: Batch) -> None:
         """The state stays untouched until the input has shown that it fits."""
         self._begun = bool(len(batch) or batch.control or self._resumed)
-        if self._begun and self._stored:
-            # A crash must find this input and these outputs in the snapshot, to cut back to.
-            for output in self._outputs.values():
-                output.flush()
-            is_new = self._input.origin() and not self._resumed
-            if is_new or self._marks() != self._stored.outputs:
-                self._save()
+        if self._begun and self._stored and self._input.origin():
+            self._save()  # after a crash, this input and these outputs' lengths must be on record
 
     def advance(self, batch: Batch | None) -> None:
         if batch is not None and self._begun:
@@ -147,13 +143,10 @@ class FolderKeeper:
             self._save()
 
     def finish(self) -> None:
-        if self._unsaved_since is not None or (self._reconfigured and self._resumed):
-            self._save()
+        if self._begun or (self._reconfigured and self._resumed):
+            self._save(finished=True)
 
-    def _marks(self) -> dict[str, Mark]:
-        return {path: output.mark() for path, output in self._outputs.items() if output.is_file}
-
-    def _save(self, name: str = snapshots.FILE) -> None:
+    def _save(self, name: str = snapshots.FILE, finished: bool = False) -> None:
         """Results first: a snapshot never gets ahead of what has been delivered."""
         assert self.roles is not None
         started = time.monotonic()
@@ -164,13 +157,14 @@ class FolderKeeper:
             roles=self.roles,
             position=self.position,
             origin=self._open_line or self._input.origin(),
-            outputs=self._marks(),
+            outputs={path: each.mark() for path, each in self._outputs.items() if each.is_file},
             reading={each: value for each in READING if (value := getattr(self.options, each))},
             open_line=self._open_line is not None,
+            finished=finished,
         )
         snapshot = Snapshot(manifest, self.detectors[0].to_bytes())
         snapshots.write_snapshot(self._folder, snapshot, name)
-        self._unsaved_since, self._reconfigured = None, False
+        self._unsaved_since = None
         self._telemetry.unsaved_since, self._telemetry.last_snapshot = 0.0, time.time()
         affordable = (time.monotonic() - started) / SAVING_SHARE
         self._interval = min(self.options.snapshot_interval, max(SHORTEST_INTERVAL, affordable))

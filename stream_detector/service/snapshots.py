@@ -45,6 +45,7 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     origin: Origin | None = None  # none: a pipe, which can't be read again
     outputs: dict[str, Mark] = {}  # by real path
     reading: dict[str, str] = {}  # the options that said how to read this input, such as encoding
+    finished: bool = False  # the run ended here, so what its outputs hold beyond is someone else's
     open_line: bool = False  # the last line read had no line end, so it may have been unfinished
 
 

@@ -1,5 +1,6 @@
 """Put a run together: source, keeper, sink and observers, and take it apart again."""
 
+import gc
 import logging
 import os
 import threading
@@ -49,6 +50,8 @@ def run(options: RunOptions, given: Mapping[str, Any], stop: threading.Event) ->
         observers += [summary, rejects]
         if not options.quiet:
             observers.append(stack.enter_context(closing(Progress(source, summary.tally))))
+        gc.freeze()  # or each full collection walks all of numba, and holds up scrapes meanwhile
+        stack.callback(gc.unfreeze)
         loop.run(source, keeper, sink, observers, stop)
         if summary.tally.events and not is_kafka(options.source):
             sink.flush()

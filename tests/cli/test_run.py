@@ -111,16 +111,17 @@ def test_a_run_of_nearly_only_bad_records_fails_every_time(run, tmp_path):
         assert "980 of 1,000 records could not be read" in run(feed, "--state", "state").error
 
 
-def test_a_key_that_is_unique_per_row_fails(run, tmp_path):
-    feed = save(tmp_path / "a.csv", readings(keys=[f"k{number}" for number in range(3000)]))
-    assert "choose another --key" in run(feed, "--key", "sensor", "--method", "kmeans").error
-    assert "choose another --key" in run(feed, "--key", "sensor").err
+def test_a_key_that_is_unique_per_row_is_pointed_out(run, tmp_path):
+    lines = readings(keys=[f"k{number}" for number in range(3000)])
+    outcome = run(save(tmp_path / "a.csv", lines), "--key", "sensor")
+    assert outcome.status == 0 and "judged only against each other" in outcome.err
+    too_few_for_that = save(tmp_path / "a.csv", lines[:150])
+    assert "choose another --key" in run(too_few_for_that, "--key", "sensor").error
 
 
-def test_keys_that_never_warm_up_fail_unless_their_learning_is_kept(run, tmp_path):
-    feed = save(tmp_path / "a.csv", readings(keys=[f"k{number}" for number in range(100)]))
-    assert "lower --warmup" in run(feed, "--method", "kmeans").error
-    outcome = run(feed, "--method", "kmeans", "--state", "state")
+def test_keys_that_never_warm_up_fail_unless_their_learning_is_kept(run, feed):
+    assert "lower --warmup" in run(feed, "--warmup", 1200).error
+    outcome = run(feed, "--warmup", 1200, "--state", "state")
     assert outcome.status == 0 and "warning: 3,000 of 3,000 events" in outcome.err
 
 

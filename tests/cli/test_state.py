@@ -120,6 +120,14 @@ def test_an_output_that_was_rotated_or_replaced_is_not_cut(run, feed):
     assert output.read_text().count("\n") == 10
 
 
+def test_what_others_added_to_an_output_after_a_clean_end_stays(run, feed):
+    output = Path("out.jsonl")
+    run(save(feed, LINES[:10]), *STATE, "--to", output)
+    output.write_text(output.read_text() + "someone else's line\n")
+    run(save(feed, LINES[:20]), *STATE, "--to", output)
+    assert output.read_text().count("\n") == 21
+
+
 def test_results_that_cannot_be_made_again_are_kept_but_half_a_line_is_not(run, feed):
     output = Path("out.jsonl")
     run(save(feed, LINES[:10]), *STATE, "--to", output)
