@@ -43,7 +43,7 @@ class StateFolder:
 
     def propose(self, agreement: Agreement, transactions: Transactions) -> None:
         if not self._agreement.exists():
-            write_atomically(self._agreement, [msgspec.json.encode(agreement)])
+            write_atomically(self._agreement, iter([msgspec.json.encode(agreement)]))
 
     def bookmark(self, partition: int) -> str:
         return ""

@@ -1,5 +1,6 @@
 """The field roles of a whole group, settled once."""
 
+import logging
 import time
 from collections.abc import Iterator
 
@@ -12,8 +13,11 @@ from stream_detector.events.avro import Registry
 from stream_detector.events.batch import Batch
 from stream_detector.events.decoding import Decoder
 from stream_detector.events.roles import FieldOptions, Roles
+from stream_detector.events.spelling import with_spelling
+from stream_detector.events.stored import fit_stored
 from stream_detector.service.kafka_partition import Group
 
+log = logging.getLogger("stream_detector")
 ASK_SECONDS = 2.0
 
 
@@ -28,10 +32,18 @@ class GroupDecoder:
         self, group: Group, fields: FieldOptions, roles: Roles | None, registry: Registry | None
     ) -> None:
         self._group, self._fields, self._registry = group, fields, registry
-        self._decoder = Decoder(fields, roles, live=True)
+        self._decoder = self._fixed(roles) if roles else Decoder(fields, live=True)
         self.roles = roles  # once agreed
         self.looked_at: dict[int, int] = {}  # up to this offset, by partition
         self._asked = time.monotonic()
+
+    def _fixed(self, roles: Roles) -> Decoder:
+        """One that takes no sample: the message that a restart begins with must change nothing."""
+        roles = with_spelling(fit_stored(roles, {}, self._fields, False, True), {}, self._fields)
+        decoder = Decoder(self._fields, roles, live=True)
+        decoder.settled = True
+        log.info(f"the group's fields are {roles}")
+        return decoder
 
     def decode(self, messages: Messages, partition: int) -> list[Batch]:
         return decode(self._decoder, messages, partition, self._registry)
@@ -49,6 +61,6 @@ class GroupDecoder:
         if agreement := (yield from group.store.agreement()):
             self.roles = agreement.roles
             if self.roles != proposed:
-                self._decoder = Decoder(self._fields, self.roles, live=True)
+                self._decoder = self._fixed(self.roles)
         elif exhausted:
             self._decoder.finish()

@@ -90,6 +90,7 @@ def open_kafka(
         )
         group.check_topic()
         keeper = KafkaKeeper(group, options.snapshot_interval)
+        fields = msgspec.structs.replace(fields, timezone=settings.timezone)
         decoder = GroupDecoder(group, fields, agreed.roles if agreed else None, registry)
         source = KafkaSource(group, keeper, decoder, dead_letters)
         keeper.sink = sink or stack.enter_context(closing(_open_sink(options, group, keeper)))

@@ -12,6 +12,7 @@ from stream_detector import Detector
 from stream_detector.cli.main import execute
 from stream_detector.connectors.kafka import compression, snapshots
 from stream_detector.connectors.kafka.snapshots import read_state_topic
+from stream_detector.connectors.sinks import FileSink
 from stream_detector.service.kafka_keeper import KafkaKeeper
 from tests.support.broker_runs import (
     START_MS,
@@ -193,6 +194,16 @@ def test_a_gap_in_retention_is_told_and_passed(broker, source, monkeypatch, capf
     assert delivered(broker, source, len(expected), "position") == expected
 
 
+def test_the_message_that_a_restart_begins_with_changes_nothing(broker, source):
+    events = readings(600)
+    odd = {"time": events[300]["time"], "sensor": "pump-0", "temp": 50.0, "load": 3.0}
+    events[300] = odd | {"flow": np.nan}
+    for half in (events[:300], [odd, *events[301:]]):
+        produce(broker, source, half)
+        assert run(broker, source) == 0
+    assert delivered(broker, source, 600) == feed(Detector(), events).score.tolist()
+
+
 def test_a_rewound_offset_teaches_nothing_twice(broker, source, capfd):
     produce(broker, source, readings(300))
     assert run(broker, source) == 0
@@ -282,8 +293,6 @@ def test_from_kafka_to_a_file_and_from_a_file_to_kafka(broker, source, tmp_path)
 
 
 def test_a_sink_that_fails_lets_no_offset_be_committed(broker, source, tmp_path, monkeypatch):
-    from stream_detector.connectors.sinks import FileSink
-
     def write_then_fill_the_disk(sink, batch, result):
         def full():
             raise OSError(28, "No space left on device")

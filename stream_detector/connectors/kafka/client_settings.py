@@ -36,7 +36,7 @@ CHOICES = {
     "sasl_mechanism": ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "GSSAPI"),
     "compression_type": ("none", "gzip", "snappy", "lz4", "zstd"),
 }
-DEFAULTS = {
+DEFAULTS: dict[str, Any] = {
     "client_id": "stream-detector",
     "allow_auto_create_topics": False,
     "metrics_enabled": False,

@@ -50,6 +50,8 @@ def read_whole_batches(consumer: KafkaConsumer) -> None:
 class Blocks(Fetcher.PartitionRecords):
     """One partition's share of a fetch. The fetcher goes on from `next_fetch_offset`."""
 
+    next_fetch_offset: int
+
     def _maybe_skip_record(self, record: Block) -> bool:
         return False
 
@@ -94,9 +96,9 @@ class Blocks(Fetcher.PartitionRecords):
                     continue
             if flags & _CONTROL or not count:
                 continue
-            body: bytes | memoryview = data[start + _HEADER.size : at]
+            stored = data[start + _HEADER.size : at]
             try:
-                body = decompress(flags & _CODEC, body) if flags & _CODEC else body
+                body = decompress(flags & _CODEC, stored) if flags & _CODEC else stored
             except BatchTooLargeError:
                 detail = f"a batch of {count} records decompresses to over {MAX_BATCH_BYTES} bytes"
                 oversized = Reject(offset, "too_large", detail, bytes(data[start:at]))

@@ -3,7 +3,7 @@
 import collections
 import functools
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -17,7 +17,7 @@ from stream_detector.connectors.records import ENCODER, Records
 from stream_detector.events.batch import Batch
 from stream_detector.result import Result
 
-Column = pa.Array | Sequence[bytes | str | None]
+Column: TypeAlias = pa.Array | Sequence[bytes | str | None]
 BATCHES_IN_FLIGHT = 32  # kafka-python's own queue has no bound
 
 

@@ -6,7 +6,7 @@ to its batch, the key and the value (each a varint length, -1 for null, and the 
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -72,9 +72,9 @@ def unpack(bodies: Sequence[bytes | memoryview], heads: Sequence[tuple]) -> Mess
 
 
 @kernel
-def _read_varint(data: Bytes, at: int, end: int) -> tuple[int, int]:
+def _read_varint(data: Bytes, at: int, end: int) -> tuple[Any, int]:
     """The number and the place after it. That place is beyond `end` if the number doesn't fit."""
-    bits = 0
+    bits = np.int64(0)
     for shift in range(0, 70, 7):
         if at >= end:
             break
