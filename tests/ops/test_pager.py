@@ -1,0 +1,168 @@
+"""Simulator, Kafka, the command, Prometheus, Alertmanager and a webhook, all real."""
+
+import contextlib
+import json
+import re
+import time
+
+import msgspec
+import pytest
+import yaml
+
+import simulator
+from benchmarks.common import COMMAND
+from stream_detector.connectors.kafka.sink import TopicWriter
+from tests.support.broker import free_port
+from tests.support.monitoring import (
+    Monitoring,
+    Scrape,
+    call,
+    get,
+    rules,
+    running,
+    shipped,
+    tool,
+    wait_for,
+)
+
+CALM = 200  # readings of each sensor before the fault
+INCIDENT, STORM, SILENT = (
+    f"StreamDetector{n}" for n in ("Incident", "IncidentStorm", "FeedSilent")
+)
+
+
+class Stack(contextlib.ExitStack):
+    """The Compose stack's own commands, with this machine's addresses."""
+
+    def __init__(self, broker, folder):
+        super().__init__()
+        self.folder, self.workers = folder, []
+        self.readings = broker.url(broker.topic(partitions=4))
+        self.incidents = broker.url(broker.topic())
+        self.writer = self.enter_context(contextlib.closing(TopicWriter(self.readings)))
+        self.sent = 0
+
+    def start(self, service, *arguments, address=""):
+        command = yaml.safe_load(shipped("compose.yml"))["services"][service]["command"]
+        local = {
+            "kafka://kafka:9092/readings": self.readings,
+            "kafka://kafka:9092/incidents": self.incidents,
+            "0.0.0.0:8000": address,
+        }
+        words = [local.get(word, word) for word in command.split()]
+        assert not re.search(r"kafka:9092|0\.0\.0\.0", " ".join(words))
+        self.enter_context(running(*COMMAND, *words, *arguments))
+
+    def start_detectors(self, *services):
+        for service in services:
+            address = f"127.0.0.1:{free_port()}"
+            self.start(service, "--incident-linger=4s", "--snapshot-interval=5", address=address)
+            self.workers.append(f"http://{address}")
+        wait_for(lambda: all(get(f"{url}/readyz")[0] == 200 for url in self.workers))
+
+    def monitor(self):
+        return self.enter_context(Monitoring(self.folder, self.workers))
+
+    def total(self, name):
+        return sum(Scrape(url).sum(name) for url in self.workers)
+
+    def send(self, table):
+        """Returns once the events are scored."""
+        self.writer.send(list(map(msgspec.json.encode, table.to_pylist())), table["sensor_id"])
+        self.writer.flush()
+        self.sent += len(table)
+        wait_for(lambda: self.total("events_total") >= self.sent)
+
+
+@pytest.fixture
+def stack(broker, tmp_path):
+    with Stack(broker, tmp_path) as stack:
+        yield stack
+
+
+def fleet(keys, readings, fault):
+    events = keys * readings
+    [chunk] = simulator.feed(
+        "sensors", events, keys=keys, fault_rate=0, inject=[fault], chunk=events
+    )
+    return chunk.table()
+
+
+def test_a_fault_pages_by_name_then_resolves_and_a_stopped_feed_pages_once(stack):
+    events = fleet(10, CALM + 250, f"level_shift:pump-0003@{CALM}/40")
+    stack.start_detectors("detector-1")
+    stack.send(events[: 10 * CALM])
+    monitoring = stack.monitor()
+    assert monitoring.query("ALERTS{alertstate='firing'}") == []
+
+    stack.send(events[10 * CALM : 10 * (CALM + 40)])
+    [page] = wait_for(lambda: monitoring.sent(INCIDENT))
+    assert {(a["labels"]["key"], a["labels"]["feature"]) for a in page["alerts"]} == {
+        ("pump-0003", "temperature")
+    }
+    assert page["alerts"][0]["annotations"]["summary"].startswith("pump-0003: ")
+
+    stack.send(events[10 * (CALM + 40) :])
+    [resolution] = wait_for(lambda: monitoring.sent(INCIDENT, "resolved"))
+    assert {alert["labels"]["key"] for alert in resolution["alerts"]} == {"pump-0003"}
+
+    wait_for(lambda: monitoring.sent(SILENT))
+    [alert] = monitoring.query("ALERTS")
+    assert alert["metric"]["alertname"] == SILENT
+
+
+def test_a_thousand_sensors_failing_at_once_send_one_notification(stack):
+    events = fleet(1000, CALM + 30, f"level_shift:*@{CALM}/30")
+    stack.start_detectors("detector-1")
+    stack.send(events[: 1000 * CALM])
+    wait_for(lambda: not Scrape(stack.workers[0]).named())
+    monitoring = stack.monitor()
+
+    stack.send(events[1000 * CALM :])
+    wait_for(lambda: monitoring.sent(STORM))
+    # The feed has ended, which pages after two group intervals: any repeat would be in by then.
+    wait_for(lambda: monitoring.sent(SILENT))
+    assert stack.total("open_incidents") > 900
+    assert monitoring.values(f"count(ALERTS{{alertname='{INCIDENT}', key!=''}})") == [20]
+    [page] = [note for note in monitoring.notifications if note not in monitoring.sent(SILENT)]
+    assert page["commonLabels"]["alertname"] == STORM
+    assert "pump-0" in page["commonAnnotations"]["description"]
+
+
+def test_every_query_of_the_dashboard_and_the_rules_works_on_a_real_run(stack):
+    stack.start_detectors("detector-1", "detector-2")
+    monitoring, began = stack.monitor(), time.time()
+    stack.start("simulator", "--rate=3000", "--inject=level_shift:pump-000*@100/900")
+    wait_for(lambda: stack.total("open_incidents"))
+    stack.writer.send([b"not json"])
+    stack.writer.flush()
+
+    dashboard = json.loads(shipped("grafana/dashboards/stream-detector.json"))
+    jobs = dashboard["templating"]["list"][-1]["query"]
+    metric, label = re.fullmatch(r"label_values\((\w+), (\w+)\)", jobs).groups()
+    [job] = monitoring.api(f"label/{label}/values", **{"match[]": metric})
+    panels = [
+        target["expr"].replace("$job", job).replace("$__rate_interval", "5s")
+        for panel in dashboard["panels"]
+        for target in panel.get("targets", [])
+    ]
+
+    def graph(query):
+        return monitoring.api("query_range", query=query, start=began, end=time.time(), step=0.5)
+
+    for query in panels:
+        may_be_empty = "restore_progress" in query  # an empty partition is restored at once
+        wait_for(lambda query=query, empty=may_be_empty: graph(query)["result"] or empty, 60)
+
+    expressions = [rule["expr"] for rule in rules()]
+    for expression in expressions:
+        monitoring.query(expression)
+    loaded = [rule for group in monitoring.api("rules")["groups"] for rule in group["rules"]]
+    assert [rule["health"] for rule in loaded] == ["ok"] * len(expressions)
+
+    # A misspelt name is no error to Prometheus, only an alert that never fires.
+    scrape = Scrape(stack.workers[0])
+    exported = {sample.name for family in scrape.families for sample in family.samples}
+    exported |= {family.name for family in scrape.families if family.type == "gauge"}
+    assert set(re.findall(r"(?<!:)stream_detector_\w+", " ".join(panels + expressions))) <= exported
+    call(tool("promtool"), "check", "metrics", input=scrape.text)
