@@ -1,5 +1,4 @@
 # A trial stack on one machine: docker compose -f deploy/compose.yml up --build
-name: stream-detector
 
 x-image: &image
   build: {context: .., dockerfile: deploy/Dockerfile}

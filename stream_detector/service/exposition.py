@@ -11,11 +11,10 @@ from prometheus_client.metrics_core import Metric
 
 from stream_detector.connectors.ports import Telemetry
 from stream_detector.events.batch import REJECT_REASONS
-from stream_detector.result import KINDS, OUTCOMES, SEVERITIES
+from stream_detector.result import KINDS, OUTCOMES, SEVERITIES, STATUSES
 from stream_detector.service.tally import SCORE_BOUNDS, SECONDS_BOUNDS, Tally
 
 PREFIX = "stream_detector"
-KEY_STATUSES = ("warming", "ready", "stuck", "silent")
 VERSION = next((found.version for found in distributions(name="stream-detector")), "uninstalled")
 
 
@@ -26,7 +25,7 @@ def event_metrics(tally: Tally) -> Iterator[Metric]:
     yield counter("missing_values", "Feature values absent or unusable.", tally.missing_values)
     rejects = {(reason,): tally.rejects[reason] for reason in REJECT_REASONS}
     yield counter("rejects", "Records that could not be read.", rejects, "reason")
-    keys = {(status,): tally.keys[status] for status in KEY_STATUSES}
+    keys = {(status,): tally.keys[status] for status in STATUSES}
     yield gauge("keys", "Keys with a model.", keys, "status")
     yield counter("evictions", "Keys dropped to stay within max_keys.", tally.evictions)
 

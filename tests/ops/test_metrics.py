@@ -115,7 +115,7 @@ def test_by_default_an_incident_shows_but_no_key_does(start):
 
 def test_the_worst_incidents_are_named_and_one_series_stands_for_the_rest(start):
     worker = start(named=2)
-    result = worker.read(PUMPS[:4], heat=np.array([30, 3e4, 300, 3e6]))
+    result = worker.read(PUMPS[:4], heat=np.array([1e3, 1e5, 1e4, 1e6]))
     peaks = sorted(((incident.peak, incident.key) for incident in result.incidents), reverse=True)
 
     scrape = worker.scrape()
