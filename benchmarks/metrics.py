@@ -1,5 +1,6 @@
 """What the metrics cost: a scrape at 1M keys (the mark is 50 ms), and their share of the loop."""
 
+import gc
 import itertools
 import statistics
 import threading
@@ -40,6 +41,7 @@ class Watched:
         self.scoring = self.watching = self.longest_pause = 0.0
         for batch in batches(1000, 200_000, 10_000) + batches(keys, keys, 10_000):
             score_batch(self.detectors[0], batch)
+        gc.collect()  # or the set-up's garbage is charged to whatever allocates next
 
     def step(self, batch: Batch) -> None:
         started = time.thread_time()

@@ -11,14 +11,14 @@ import yaml
 from stream_detector.cli.config import gather
 from stream_detector.cli.options import build
 from stream_detector.service.options import RunOptions
-from tests.support.monitoring import DEPLOY, call, rules, shipped, tool
+from tests.support.monitoring import DEPLOY, rules, shipped, succeed, tool
 
 ALERTS = {rule["alert"]: rule for rule in rules() if "alert" in rule}
 
 
 def test_prometheus_accepts_the_config_and_the_rules_pass_their_tests():
-    call(tool("promtool"), "check", "config", DEPLOY / "prometheus/prometheus.yml")
-    call(tool("promtool"), "test", "rules", DEPLOY / "prometheus/rules.test.yml")
+    succeed(tool("promtool"), "check", "config", DEPLOY / "prometheus/prometheus.yml")
+    succeed(tool("promtool"), "test", "rules", DEPLOY / "prometheus/rules.test.yml")
 
 
 @pytest.mark.parametrize("name", ALERTS)
@@ -32,13 +32,13 @@ def test_an_alert_is_tested_quiet_and_firing_and_has_a_runbook(name):
 
 
 def test_alertmanager_accepts_the_config():
-    call(tool("amtool"), "check-config", DEPLOY / "alertmanager/alertmanager.yml")
+    succeed(tool("amtool"), "check-config", DEPLOY / "alertmanager/alertmanager.yml")
 
 
 def test_compose_stack_is_whole_and_listens_on_loopback_only():
     plugin = [Path(home, "docker/cli-plugins") for home in ("/usr/libexec", "/usr/local/lib")]
     compose = tool("docker-compose", *(folder / "docker-compose" for folder in plugin))
-    call(compose, "-f", DEPLOY / "compose.yml", "config", "--quiet")
+    succeed(compose, "-f", DEPLOY / "compose.yml", "config", "--quiet")
 
     services = yaml.safe_load(shipped("compose.yml"))["services"]
     for service in services.values():
@@ -81,6 +81,6 @@ def test_systemd_accepts_the_unit_and_the_command_its_config(tmp_path):
     unit = tmp_path / "stream-detector.service"
     installed = "/opt/stream-detector/bin/stream-detector"  # verify wants the program to exist
     unit.write_text(shipped(f"systemd/{unit.name}").replace(installed, sys.executable))
-    assert unit.name not in call(tool("systemd-analyze"), "verify", unit).stderr
+    assert unit.name not in succeed(tool("systemd-analyze"), "verify", unit).stderr
     options = build(RunOptions, gather({}, DEPLOY / "systemd/config.toml"))
     assert options.listen.startswith("127.0.0.1:")

@@ -13,7 +13,7 @@ from stream_detector.events.batch import Batch, Control, Reject
 from stream_detector.events.roles import Roles
 from stream_detector.service.loop import score_batch
 from stream_detector.service.metrics import Metrics, serve
-from tests.support.monitoring import DEPLOY, Scrape, call, get, tool
+from tests.support.monitoring import DEPLOY, Scrape, get, succeed, tool
 
 ROLES = Roles(features=("flow", "heat"), key=("sensor",))
 PUMPS = [f"pump-{number}" for number in range(6)]
@@ -195,7 +195,7 @@ def test_odd_keys_stay_text_and_promtool_accepts_the_scrape(start):
     labels = [tuple(sample.labels.values()) for sample in scrape.samples("incident_score")]
     assert len(labels) == len(set(labels))
     assert scrape.sum("lag_events", partition="0") == 7
-    call(tool("promtool"), "check", "metrics", input=scrape.text)
+    succeed(tool("promtool"), "check", "metrics", input=scrape.text)
 
 
 def test_a_scrape_touches_no_detector(start, monkeypatch):

@@ -10,19 +10,18 @@ import pytest
 import yaml
 
 import simulator
-from benchmarks.common import COMMAND
 from stream_detector.connectors.kafka.sink import TopicWriter
 from tests.support.broker import free_port
+from tests.support.command import COMMAND, wait_for
 from tests.support.monitoring import (
     Monitoring,
     Scrape,
-    call,
     get,
     rules,
     running,
     shipped,
+    succeed,
     tool,
-    wait_for,
 )
 
 CALM = 200  # readings of each sensor before the fault
@@ -96,14 +95,16 @@ def test_a_fault_pages_by_name_then_resolves_and_a_stopped_feed_pages_once(stack
     assert monitoring.query("ALERTS{alertstate='firing'}") == []
 
     stack.send(events[10 * CALM : 10 * (CALM + 40)])
-    [page] = wait_for(lambda: monitoring.sent(INCIDENT))
+    wait_for(lambda: monitoring.sent(INCIDENT))
+    [page] = monitoring.sent(INCIDENT)
     assert {(a["labels"]["key"], a["labels"]["feature"]) for a in page["alerts"]} == {
         ("pump-0003", "temperature")
     }
     assert page["alerts"][0]["annotations"]["summary"].startswith("pump-0003: ")
 
     stack.send(events[10 * (CALM + 40) :])
-    [resolution] = wait_for(lambda: monitoring.sent(INCIDENT, "resolved"))
+    wait_for(lambda: monitoring.sent(INCIDENT, "resolved"))
+    [resolution] = monitoring.sent(INCIDENT, "resolved")
     assert {alert["labels"]["key"] for alert in resolution["alerts"]} == {"pump-0003"}
 
     wait_for(lambda: monitoring.sent(SILENT))
@@ -165,4 +166,4 @@ def test_every_query_of_the_dashboard_and_the_rules_works_on_a_real_run(stack):
     exported = {sample.name for family in scrape.families for sample in family.samples}
     exported |= {family.name for family in scrape.families if family.type == "gauge"}
     assert set(re.findall(r"(?<!:)stream_detector_\w+", " ".join(panels + expressions))) <= exported
-    call(tool("promtool"), "check", "metrics", input=scrape.text)
+    succeed(tool("promtool"), "check", "metrics", input=scrape.text)

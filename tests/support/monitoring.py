@@ -7,7 +7,6 @@ import re
 import shutil
 import subprocess
 import threading
-import time
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 from urllib.error import HTTPError
@@ -20,6 +19,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from stream_detector.settings import seconds
 from tests.support.broker import free_port
+from tests.support.command import wait_for
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
 SPEED_UP = 30
@@ -34,7 +34,7 @@ def tool(*names):
     give_up(f"needs {names[0]} on PATH")
 
 
-def call(*command, **arguments):
+def succeed(*command, **arguments):
     done = subprocess.run(command, capture_output=True, text=True, **arguments)
     assert done.returncode == 0, done.stdout + done.stderr
     return done
@@ -49,14 +49,6 @@ def get(url):
         return error.code, error.read().decode()
     except OSError:
         return 0, ""
-
-
-def wait_for(condition, timeout=180):
-    deadline = time.monotonic() + timeout
-    while not (value := condition()):
-        assert time.monotonic() < deadline, "waited in vain"
-        time.sleep(0.1)
-    return value
 
 
 class Scrape:
