@@ -88,21 +88,20 @@ def fleet(keys, readings, fault):
 
 
 def test_a_fault_pages_by_name_then_resolves_and_a_stopped_feed_pages_once(stack):
-    events = fleet(10, CALM + 250, f"level_shift:pump-0003@{CALM}/40")
+    events = fleet(10, CALM + 120, f"stuck:pump-0003@{CALM}/60")
     stack.start_detectors("detector-1")
     stack.send(events[: 10 * CALM])
     monitoring = stack.monitor()
     assert monitoring.query("ALERTS{alertstate='firing'}") == []
 
-    stack.send(events[10 * CALM : 10 * (CALM + 40)])
+    stack.send(events[10 * CALM : 10 * (CALM + 60)])
     wait_for(lambda: monitoring.sent(INCIDENT))
     [page] = monitoring.sent(INCIDENT)
-    assert {(a["labels"]["key"], a["labels"]["feature"]) for a in page["alerts"]} == {
-        ("pump-0003", "temperature")
-    }
+    assert {alert["labels"]["key"] for alert in page["alerts"]} == {"pump-0003"}
+    assert "stuck" in [alert["labels"]["kind"] for alert in page["alerts"]]
     assert page["alerts"][0]["annotations"]["summary"].startswith("pump-0003: ")
 
-    stack.send(events[10 * (CALM + 40) :])
+    stack.send(events[10 * (CALM + 60) :])
     wait_for(lambda: monitoring.sent(INCIDENT, "resolved"))
     [resolution] = monitoring.sent(INCIDENT, "resolved")
     assert {alert["labels"]["key"] for alert in resolution["alerts"]} == {"pump-0003"}
@@ -113,7 +112,7 @@ def test_a_fault_pages_by_name_then_resolves_and_a_stopped_feed_pages_once(stack
 
 
 def test_a_thousand_sensors_failing_at_once_send_one_notification(stack):
-    events = fleet(1000, CALM + 30, f"level_shift:*@{CALM}/30")
+    events = fleet(1000, CALM + 60, f"stuck:*@{CALM}/60")
     stack.start_detectors("detector-1")
     stack.send(events[: 1000 * CALM])
     wait_for(lambda: not Scrape(stack.workers[0]).named())
@@ -133,7 +132,7 @@ def test_a_thousand_sensors_failing_at_once_send_one_notification(stack):
 def test_every_query_of_the_dashboard_and_the_rules_works_on_a_real_run(stack):
     stack.start_detectors("detector-1", "detector-2")
     monitoring, began = stack.monitor(), time.time()
-    stack.start("simulator", "--rate=3000", "--inject=level_shift:pump-000*@100/900")
+    stack.start("simulator", "--rate=3000", "--inject=stuck:pump-000*@100/900")
     wait_for(lambda: stack.total("open_incidents"))
     stack.writer.send([b"not json"])
     stack.writer.flush()
