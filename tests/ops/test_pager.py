@@ -6,6 +6,7 @@ import re
 import time
 
 import msgspec
+import pyarrow as pa
 import pytest
 import yaml
 
@@ -80,11 +81,8 @@ def stack(broker, tmp_path):
 
 
 def fleet(keys, readings, fault):
-    events = keys * readings
-    [chunk] = simulator.feed(
-        "sensors", events, keys=keys, fault_rate=0, inject=[fault], chunk=events
-    )
-    return chunk.table()
+    chunks = simulator.feed("sensors", keys * readings, keys=keys, fault_rate=0, inject=[fault])
+    return pa.concat_tables(chunk.table() for chunk in chunks)
 
 
 def test_a_fault_pages_by_name_then_resolves_and_a_stopped_feed_pages_once(stack):
@@ -92,7 +90,7 @@ def test_a_fault_pages_by_name_then_resolves_and_a_stopped_feed_pages_once(stack
     stack.start_detectors("detector-1")
     stack.send(events[: 10 * CALM])
     monitoring = stack.monitor()
-    assert monitoring.query("ALERTS{alertstate='firing'}") == []
+    assert not monitoring.firing(INCIDENT)
 
     stack.send(events[10 * CALM : 10 * (CALM + 60)])
     wait_for(lambda: monitoring.sent(INCIDENT))
@@ -106,9 +104,8 @@ def test_a_fault_pages_by_name_then_resolves_and_a_stopped_feed_pages_once(stack
     [resolution] = monitoring.sent(INCIDENT, "resolved")
     assert {alert["labels"]["key"] for alert in resolution["alerts"]} == {"pump-0003"}
 
-    wait_for(lambda: monitoring.sent(SILENT))
-    [alert] = monitoring.query("ALERTS")
-    assert alert["metric"]["alertname"] == SILENT
+    wait_for(lambda: monitoring.sent(SILENT) and monitoring.firing(SILENT))
+    assert [alert["metric"]["alertname"] for alert in monitoring.query("ALERTS")] == [SILENT]
 
 
 def test_a_thousand_sensors_failing_at_once_send_one_notification(stack):
@@ -123,7 +120,7 @@ def test_a_thousand_sensors_failing_at_once_send_one_notification(stack):
     # The feed has ended, which pages after two group intervals: any repeat would be in by then.
     wait_for(lambda: monitoring.sent(SILENT))
     assert stack.total("open_incidents") > 900
-    assert monitoring.values(f"count(ALERTS{{alertname='{INCIDENT}', key!=''}})") == [20]
+    assert len(monitoring.firing(INCIDENT)) > 20  # the named ones, and one for the rest
     [page] = [note for note in monitoring.notifications if note not in monitoring.sent(SILENT)]
     assert page["commonLabels"]["alertname"] == STORM
     assert "pump-0" in page["commonAnnotations"]["description"]

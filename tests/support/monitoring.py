@@ -104,7 +104,7 @@ class Monitoring(contextlib.ExitStack):
         alertmanager = tool("prometheus-alertmanager", "alertmanager")
         try:
             self.url = self._prometheus(prometheus, self._alertmanager(alertmanager))
-            wait_for(lambda: self.values("count(up == 1)") == [len(self.targets)])
+            wait_for(lambda: len(self.query("up == 1")) == len(self.targets))
         except BaseException:
             self.close()
             raise
@@ -118,8 +118,8 @@ class Monitoring(contextlib.ExitStack):
     def query(self, expression):
         return self.api("query", query=expression)["result"]
 
-    def values(self, expression):
-        return [float(series["value"][1]) for series in self.query(expression)]
+    def firing(self, alertname):
+        return self.query(f"ALERTS{{alertname='{alertname}', alertstate='firing'}}")
 
     def sent(self, alertname, status="firing"):
         wanted = (alertname, status)
