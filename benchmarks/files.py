@@ -65,7 +65,7 @@ def write(path: Path, events: int, bad: bool = False, **shape) -> None:
         for number, table in enumerate(tables(events, **shape)):
             if ".csv" in path.suffixes:
                 buffer = pa.BufferOutputStream()
-                options = pyarrow.csv.WriteOptions(not number, quoting_style="none")
+                options = pyarrow.csv.WriteOptions(include_header=not number, quoting_style="none")
                 pyarrow.csv.write_csv(table, buffer, options)
                 text = buffer.getvalue().to_pybytes()
             else:

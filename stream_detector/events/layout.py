@@ -3,6 +3,7 @@
 import csv
 import re
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from stream_detector.errors import InputError, SettingsError
@@ -15,7 +16,7 @@ DELIMITERS = "\t;|,"  # the comma last, as it also comes in the numbers of the o
 HEAD_LINES = 200
 JUDGED_CELLS = 40  # of a line
 csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_RECORD_BYTES))
-Lines = dict[int, list[str]]  # cells, by line from 0
+Cells = dict[int, list[str]]  # cells, by line from 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,7 +82,7 @@ def _layout(head: list[str], delimiter: str) -> Layout | None:
     return Layout(delimiter, _names(cells), after, True, _filled_width(cells))
 
 
-def _split(head: list[str], delimiter: str) -> Lines:
+def _split(head: list[str], delimiter: str) -> Cells:
     lines = {}
     at = 0
     while at < len(head):
@@ -92,10 +93,11 @@ def _split(head: list[str], delimiter: str) -> Lines:
     return lines
 
 
-def split_record(lines: list[str], delimiter: str) -> tuple[list[str] | None, int]:
+def split_record(lines: Iterable[str], delimiter: str) -> tuple[list[str] | None, int]:
     """The first record's cells and its number of lines; None and 1 if its quotes are broken."""
-    padded = (re.sub(rf'"[ ]+(?={re.escape(delimiter)}|$)', '"', line) + "\n" for line in lines)
-    reader = csv.reader(padded, delimiter=delimiter, skipinitialspace=True, strict=True)
+    padding = rf'" +(?={re.escape(delimiter)}|$)'
+    trimmed = ((re.sub(padding, '"', line) if '" ' in line else line) + "\n" for line in lines)
+    reader = csv.reader(trimmed, delimiter=delimiter, skipinitialspace=True, strict=True)
     try:
         return next(reader), reader.line_num
     except csv.Error:
@@ -134,7 +136,7 @@ def _filled_width(cells: list[str]) -> int:
     return max((at + 1 for at, cell in enumerate(cells) if cell), default=0)
 
 
-def _header_rank(at: int, lines: Lines, width: int) -> tuple[int, ...]:
+def _header_rank(at: int, lines: Cells, width: int) -> tuple[int, ...]:
     """The fullest line of distinct words; of several, one that names a time or key, then the first
     of those that the records follow directly."""
     cells = lines[at]

@@ -1,5 +1,6 @@
 """Numbers as people write them: 1234.5, 1.234,5, (12.50), $3, 21 °C, true, NA."""
 
+import contextlib
 import functools
 import math
 import re
@@ -8,6 +9,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 from decimal import Decimal
+from itertools import islice
 
 import numpy as np
 import pyarrow as pa
@@ -16,7 +18,7 @@ from numpy.typing import NDArray
 
 from stream_detector.events.roles import DecimalMark
 from stream_detector.events.rows import Column, Faults, as_mask, read_each
-from stream_detector.events.text import MISSING, as_text
+from stream_detector.events.text import MISSING, as_text, starts_like
 
 WORDS = (
     dict.fromkeys(MISSING, math.nan)
@@ -87,31 +89,35 @@ def parse_number(text: str, decimal: DecimalMark | None = None, unit: str = "") 
 
 
 def shown_mark(texts: Iterable[str]) -> DecimalMark | None:
-    """The decimal mark of most of the values that can be read only one way."""
-    votes = Counter(mark for text in texts if len(fit := readings(text)[0]) == 1 for mark in fit)
+    """The decimal mark of most of the first values that can be read only one way."""
+    fits = (readings(text)[0] for text in texts if is_number(text))
+    votes = Counter(islice((mark for fit in fits if len(fit) == 1 for mark in fit), 25))
     return votes.most_common(1)[0][0] if votes else None
+
+
+def pack_numbers(values: list) -> Column:
+    """An array if all are numbers, and otherwise the list."""
+    try:
+        packed = struct.pack(f"{len(values)}d", *values)
+    except (struct.error, ValueError):
+        return values
+    return pa.Array.from_buffers(pa.float64(), len(values), [None, pa.py_buffer(packed)])
 
 
 def read_numbers(
     column: Column, decimal: DecimalMark | None = None, unit: str = ""
 ) -> tuple[NDArray[np.float64], Faults]:
     """NaN where a value is missing or at fault."""
-    if isinstance(column, list):
-        try:
-            return np.frombuffer(struct.pack(f"{len(column)}d", *column)), {}
-        except (struct.error, ValueError):
-            return _read_mixed(column, decimal, unit)
+    if isinstance(column, list) and isinstance(column := pack_numbers(column), list):
+        return _read_mixed(column, decimal, unit)
     kind = column.type
     if pa.types.is_floating(kind) or pa.types.is_integer(kind) or pa.types.is_boolean(kind):
         return _floats(column), {}
     decimal = "." if pa.types.is_decimal(kind) else decimal
     text = as_text(column)
-    # Arrow takes long to refuse many values, so let a few show whether it is worth asking.
-    if decimal != "," and as_mask(pc.match_substring_regex(text[:64], PLAIN)).all():
-        try:
+    if decimal != "," and starts_like(text, PLAIN):
+        with contextlib.suppress(pa.ArrowInvalid):
             return _floats(text), {}
-        except pa.ArrowInvalid:
-            pass
     plain = pc.match_substring_regex(text, PLAIN_WITH_COMMA if decimal == "," else PLAIN)
     pointed = pc.replace_substring(text, ",", ".") if decimal == "," else text
     values = np.full(len(text), np.nan)

@@ -1,8 +1,10 @@
 """Records in columns, as a format gives them and before their values are read."""
 
+import functools
+import operator
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
-from itertools import accumulate, chain
+from itertools import accumulate
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -54,14 +56,18 @@ class Rows:
 
 
 def join_rows(parts: Sequence[Rows]) -> Rows:
-    """The columns and faults of several parts as one sample."""
+    if len(parts) == 1:
+        return parts[0]
     positions = np.concatenate([np.empty(0, np.int64), *(part.positions for part in parts)])
-    rows = Rows({}, positions, 0, rejects=[reject for part in parts for reject in part.rejects])
+    rejects = [reject for part in parts for reject in part.rejects]
+    rows = Rows({}, positions, end_of(positions), rejects=rejects)
     for name in list(dict.fromkeys(name for part in parts for name in part.columns))[:MAX_FIELDS]:
-        pieces = [part.columns.get(name, [None] * len(part)) for part in parts]
-        rows.columns[name] = (
-            list(chain(*pieces)) if isinstance(pieces[0], list) else pa.concat_arrays(pieces)
-        )
+        pieces = [p.columns[name] if name in p.columns else [None] * len(p) for p in parts]
+        if any(isinstance(piece, list) for piece in pieces):
+            lists = (piece if isinstance(piece, list) else piece.tolist() for piece in pieces)
+            rows.columns[name] = functools.reduce(operator.iadd, lists, [])
+        else:
+            rows.columns[name] = pa.concat_arrays(pieces)
     for part, start in zip(parts, accumulate(map(len, parts), initial=0), strict=False):
         rows.faults |= {start + row: fault for row, fault in part.faults.items()}
         rows.fields |= {start + row: names for row, names in part.fields.items()}

@@ -1,11 +1,11 @@
 """What a sample of one field's values looks like."""
 
-import re
 from collections import Counter
 from collections.abc import Callable, Iterable
 from functools import cached_property
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
@@ -18,16 +18,15 @@ from stream_detector.events.text import MISSING, read_text
 
 FEW = 20  # fewer values than this say nothing about how a field varies
 CLUES = 200  # odd values that are looked at one by one
+MISSING_TEXT = pa.array(MISSING, pa.string())
 
 
 class Field:
     def __init__(self, name: str, column: Column) -> None:
         self.name = name
-        self.values: list[str] = [
-            value
-            for value in read_text(column).drop_null().to_pylist()
-            if value.lower() not in MISSING
-        ]
+        text = read_text(column).drop_null()
+        self._text = text.filter(pc.invert(pc.is_in(pc.utf8_lower(text), MISSING_TEXT)))
+        self.values: list[str] = self._text.to_pylist()
         self.filled = len(self.values) / max(len(column), 1)
 
     @cached_property
@@ -37,12 +36,12 @@ class Field:
     @cached_property
     def plain(self) -> bool:
         """Nothing but numbers as a program writes them."""
-        return bool(pc.all(pc.match_substring_regex(read_text(self.values), numbers.PLAIN)).as_py())
+        return bool(pc.all(pc.match_substring_regex(self._text, numbers.PLAIN)).as_py())
 
     @cached_property
     def numeric(self) -> bool:
         """Mostly numbers, in one unit at most. Codes with leading zeros are text."""
-        if any(re.fullmatch(r"0\d+", value) for value in self.distinct) and self.whole:
+        if pc.any(pc.match_substring_regex(self._text, r"^0\d+$")).as_py() and self.whole:
             return False
         return self.plain or self._mostly(
             lambda v: numbers.is_number(v) and numbers.readings(v)[1] in ("", self.unit)
@@ -63,12 +62,11 @@ class Field:
     @cached_property
     def mark(self) -> DecimalMark | None:
         """The decimal mark, if the values show it."""
-        clues = [value for value in self.distinct if "." in value or "," in value]
-        return numbers.shown_mark(value for value in clues[:CLUES] if numbers.is_number(value))
+        return numbers.shown_mark(value for value in self.distinct if "." in value or "," in value)
 
     @cached_property
     def numbers(self) -> NDArray[np.float64]:
-        values = numbers.read_numbers(read_text(self.values), self.mark or ".", self.unit)[0]
+        values = numbers.read_numbers(self._text, self.mark or ".", self.unit)[0]
         return values[np.isfinite(values)]
 
     @cached_property

@@ -4,6 +4,7 @@ Each message is decoded alone, so a bad one can't shift or merge rows. Records o
 far go through a msgspec Struct made for it; any other goes the careful way, and teaches the shape.
 """
 
+import contextlib
 import functools
 import operator
 from collections.abc import Callable, Sequence
@@ -16,15 +17,18 @@ from numpy.typing import NDArray
 from stream_detector.events.batch import Reject
 from stream_detector.events.limits import MAX_FIELDS, MAX_RECORD_BYTES
 from stream_detector.events.names import folded
+from stream_detector.events.numbers import pack_numbers
 from stream_detector.events.records import BadRecord, Path, dotted, flatten, parse_json
 from stream_detector.events.roles import CONTROL, Roles
-from stream_detector.events.rows import Column, Rows, end_of
+from stream_detector.events.rows import Column, Rows, end_of, join_rows
+from stream_detector.events.text import pack_text
 
 NUMBER: Any = float | str | bool | None
 PLAIN: Any = str | int | float | bool | None
 # Unused fields are checked too, so that both ways take the same records. Deeper ones go the careful
 # way, which holds the limit on nesting.
 UNUSED: Any = functools.reduce(lambda T, _: PLAIN | list[T] | dict[str, T], range(3), PLAIN)  # type: ignore[valid-type]
+PIECE_VALUES = 24_000  # Python objects alive at a time: more fall out of the processor's cache
 Tree = dict[str | int, "Tree | str | None"]  # a leaf is the name of a field in use, or None
 
 
@@ -36,6 +40,7 @@ class Shape:
         self._on_new = on_new
         self._used = (*roles.fields, CONTROL) if roles else ()
         self._read = set(self._used) - set(roles.keep if roles else ())
+        self._numeric = set(roles.features) - set(roles.text_fields) if roles else set()
         self._exact = {*self._used, *(roles.left_out if roles else ())}
         self._loose = {folded(name): name for name in self._used}
         self._names: dict[Path, str | None] = {}
@@ -45,28 +50,26 @@ class Shape:
         self._known_when_defined = 0
 
     def json_rows(self, messages: Sequence[Any], positions: NDArray[np.int64]) -> Rows:
-        try:
-            oversize = max(map(len, messages), default=0) > MAX_RECORD_BYTES
-        except TypeError:
-            oversize = True
-        fit = (
-            [m if m and len(m) <= MAX_RECORD_BYTES else b"" for m in messages] if oversize else None
-        )
-        self._learn_first(messages, parse_json)
-        rows = self._rows(messages, fit or messages, positions, self._decode, parse_json)
+        rows = self._in_pieces(messages, positions, is_json=True)
         rows.raw = lambda row: None if messages[row] is None else bytes(messages[row])
         return rows
 
     def record_rows(self, records: Sequence[Any], positions: NDArray[np.int64]) -> Rows:
-        self._learn_first(records, _ready)
-        convert = functools.partial(msgspec.convert, type=self._struct)
-        rows = self._rows(records, records, positions, convert, _ready)
+        rows = self._in_pieces(records, positions, is_json=False)
         rows.raw = lambda row: records[row].raw if isinstance(records[row], Reject) else None
         return rows
 
-    def _learn_first(self, records: Sequence[Any], parse: Callable[[Any], Any]) -> None:
-        if self._roles and records and not self._names:
-            self._careful(records[0], parse)
+    def _in_pieces(self, records: Sequence[Any], positions: NDArray, is_json: bool) -> Rows:
+        size = max(PIECE_VALUES // max(len(self._names), 10), 256)
+        pieces = [
+            self._rows(records[at : at + size], positions[at : at + size], is_json)
+            for at in range(0, len(records), size)
+        ]
+        return join_rows(pieces)
+
+    def _learn(self, first: Any, parse: Callable[[Any], Any]) -> None:
+        if self._roles and not self._names:
+            self._careful(first, parse)
         # Defining takes as long as there are fields, so ever new ones must not do it every time.
         if self._roles and len(self._names) > self._known_when_defined * 1.01:
             self._known_when_defined = len(self._names)
@@ -74,17 +77,16 @@ class Shape:
             self._struct = self._define(self._tree)
             self._decode = msgspec.json.Decoder(self._struct).decode
 
-    def _rows(
-        self,
-        records: Sequence[Any],
-        quick_records: Sequence[Any],
-        positions: NDArray[np.int64],
-        quick: Callable[[Any], Any],
-        parse: Callable[[Any], Any],
-    ) -> Rows:
+    def _rows(self, records: Sequence[Any], positions: NDArray[np.int64], is_json: bool) -> Rows:
+        parse = parse_json if is_json else _ready
+        self._learn(records[0], parse)
+        if is_json:
+            pending = map(self._decode, _within_limit(records))
+        else:
+            pending = map(functools.partial(msgspec.convert, type=self._struct), records)
         structs: list[Any] = []
         odd = []
-        pending, blank = map(quick, quick_records), self._struct()
+        blank = self._struct()
         while len(structs) < len(records):
             try:
                 structs.extend(pending)
@@ -98,13 +100,16 @@ class Shape:
             if isinstance(values, tuple):
                 rows.faults[row] = values
                 continue
-            rows.fields[row] = values
+            if not self._roles:
+                rows.fields[row] = values
             for name, value in values.items():
                 if name not in rows.columns:
                     if len(rows.columns) >= MAX_FIELDS:
                         continue
                     rows.columns[name] = [None] * len(records)
                 rows.columns[name][row] = value
+        for name, column in rows.columns.items() if self._roles else ():
+            rows.columns[name] = (pack_numbers if name in self._numeric else pack_text)(column)
         return rows
 
     def _careful(self, record: Any, parse: Callable[[Any], Any]) -> dict | tuple[str, str]:
@@ -142,7 +147,7 @@ class Shape:
             if isinstance(leaf, dict):
                 inner = self._define(leaf)
                 fields.append((f"f{at}", inner, inner()))
-            elif self._roles and leaf in self._roles.features and leaf not in self._roles.keep:
+            elif leaf in self._numeric:
                 fields.append((f"f{at}", NUMBER, float("nan")))
             else:
                 fields.append((f"f{at}", PLAIN if leaf else UNUSED, None))
@@ -156,6 +161,14 @@ class Shape:
             frozen=True,
             gc=False,
         )
+
+
+def _within_limit(messages: Sequence[Any]) -> Sequence[Any]:
+    """Null and oversize messages become empty, so that they go the careful way."""
+    with contextlib.suppress(TypeError):
+        if max(map(len, messages)) <= MAX_RECORD_BYTES:
+            return messages
+    return [message if 0 < len(message or b"") <= MAX_RECORD_BYTES else b"" for message in messages]
 
 
 def _ready(record: Any) -> Any:

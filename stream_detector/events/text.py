@@ -24,24 +24,28 @@ def spell(value: Any) -> str | None:
     """
     if value is None or value != value:
         return None
+    if isinstance(value, float):
+        return str(int(value)) if value.is_integer() and abs(value) < 1e19 else repr(value)
     if isinstance(value, bool):
         return str(value).lower()
-    if isinstance(value, float) and value.is_integer() and abs(value) < 1e19:
-        return str(int(value))
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
     return str(value).encode(errors="backslashreplace").decode()
 
 
+def pack_text(values: list) -> Column:
+    """An array if all are text or null, and otherwise the list."""
+    try:
+        return pa.array(values, pa.string())
+    except (pa.ArrowException, UnicodeError):
+        return values
+
+
 def as_text(column: Column) -> pa.Array:
     """The values as they were written."""
-    if isinstance(column, list):
-        try:
-            return pa.array(column, pa.string())
-        except (pa.ArrowException, UnicodeError):
-            if set(map(type, column)) == {int}:
-                return pa.array(list(map(str, column)), pa.string())
-            return pa.array(list(map(spell, column)), pa.string())
+    if isinstance(column, list) and isinstance(column := pack_text(column), list):
+        whole = set(map(type, column)) == {int}
+        return pa.array(list(map(str if whole else spell, column)), pa.string())
     if pa.types.is_dictionary(column.type):
         return as_text(column.dictionary).take(column.indices)
     if not pa.types.is_floating(column.type):
@@ -79,3 +83,8 @@ def read_key(columns: Sequence[Column]) -> pa.Array:
     ]
     joined = pc.binary_join_element_wise(*escaped, last, "/", null_handling="replace")
     return pc.if_else(pc.coalesce(*leading, last).is_valid(), joined, NULL)
+
+
+def starts_like(text: pa.Array, pattern: str) -> bool:
+    """Arrow is slow to refuse a cast of many values, so a few show whether to ask for one."""
+    return pc.all(pc.match_substring_regex(text[:16], pattern)).as_py() is not False

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from stream_detector.events.dates import parse_date
 from stream_detector.events.roles import Roles
 from stream_detector.events.rows import Column, Faults, Rows, as_mask, read_each
-from stream_detector.events.text import MISSING, read_text
+from stream_detector.events.text import MISSING, as_text, read_text, starts_like
 
 NAT = np.iinfo(np.int64).min
 SECOND = 10**9
@@ -28,34 +28,24 @@ SHAPES = {
     pa.int64(): r"^-?(\d{1,18}|[1-8]\d{18})$",
     pa.float64(): r"^-?\d+[.,]\d+$|^\d(\.\d+)?[eE][-+]?\d+$",
 }
-STAMP = np.dtype([("time", np.int64), ("local", np.bool_)])
+STAMP = np.dtype([("time", np.int64), ("local", np.bool_)], align=True)
 
 
 def read_stamps(column: Column, roles: Roles) -> tuple[NDArray, Faults]:
     """Each value's nanoseconds (NAT if missing or at fault), and whether it named no zone."""
-    stamps = np.zeros(len(column), STAMP)
-    stamps["time"] = NAT
+    stamps = np.empty(len(column), STAMP)
     pattern = roles.time_format if roles.time_format not in UNITS else None
-    if isinstance(column, list) and column and not isinstance(column[0], str):
-        with contextlib.suppress(pa.ArrowException, OverflowError):
-            column = pa.array(column) if set(map(type, column)) <= {int, float} else column
-    if not isinstance(column, list):
-        with contextlib.suppress(pa.ArrowInvalid):
-            if pa.types.is_timestamp(column.type):
-                return stamps, _fill(stamps, column.cast(ZONED if column.type.tz else LOCAL), roles)
-        if column.type in (pa.int64(), pa.float64()) and not pattern:
-            return stamps, _fill(stamps, column, roles)
+    with contextlib.suppress(pa.ArrowException, OverflowError):
+        if (typed := _cast_all(column, pattern)) is not None:
+            return stamps, _fill(stamps, typed, roles)
 
+    stamps[:] = NAT, False
     text = read_text(column)
     left = as_mask(text.is_valid())
     faults: Faults = {}
     for kind, shape in () if pattern else SHAPES.items():
         if not left.any():
             break
-        # Nearly always one shape fits the whole column, and a cast is far faster than a match.
-        if kind in (ZONED, LOCAL) and as_mask(pc.match_substring_regex(text[:32], shape)).all():
-            with contextlib.suppress(pa.ArrowInvalid):
-                return stamps, _fill(stamps, text.cast(kind), roles)
         rows = np.flatnonzero(left)
         rows = rows[as_mask(pc.match_substring_regex(text.take(rows), shape))]
         fitting = text.take(rows)
@@ -66,6 +56,26 @@ def read_stamps(column: Column, roles: Roles) -> tuple[NDArray, Faults]:
             stamps[rows], left[rows] = part, False
     faults |= read_each(text, np.flatnonzero(left), lambda t: _parse(t, pattern, roles), stamps)
     return stamps, faults
+
+
+def _cast_all(column: Column, pattern: str | None) -> pa.Array | None:
+    """Nearly always one shape fits the whole column, and a cast is far faster than a match."""
+    if isinstance(column, list):
+        kinds = set(map(type, column)) - {type(None)}
+        column = pa.array(column) if kinds <= {int, float} else as_text(column)
+    if pa.types.is_timestamp(column.type):
+        return column.cast(ZONED if column.type.tz else LOCAL)
+    if pattern:
+        return None
+    if column.type in (pa.int64(), pa.float64()):
+        return column
+    text = as_text(column)
+    # Not floats, which would round nanoseconds, nor hexadecimals, which Arrow takes as integers.
+    for kind in (ZONED, LOCAL, pa.int64()):
+        if starts_like(text, SHAPES[kind]):
+            is_hex = kind == pa.int64() and not pc.all(pc.ascii_is_decimal(text)).as_py()
+            return None if is_hex else text.cast(kind)
+    return None
 
 
 def _fill(stamps: NDArray, typed: pa.Array, roles: Roles) -> Faults:

@@ -44,8 +44,8 @@ def test_payments(live, caplog):
     with caplog.at_level(logging.INFO):
         found = read(PAYMENTS, live)
     assert caplog.messages == [
-        "time: created_at; key: cardNumber; features: amount; categories: merchant_id, country, mcc;"
-        " kept: transaction_id; left out: description (free text), is_fraud (label)"
+        "time: created_at; key: cardNumber; features: amount; categories: merchant_id, country, "
+        "mcc; kept: transaction_id; left out: description (free text), is_fraud (label)"
     ]
     assert found.texts["country"] == PAYMENTS["country"]
 

@@ -3,7 +3,8 @@
 import codecs
 import io
 import re
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from stream_detector.events.delimited import CsvReader
 from stream_detector.events.layout import Layout
 from stream_detector.events.limits import BATCH_CELLS
 from stream_detector.events.names import match_names
-from stream_detector.events.roles import CONTROL, Roles
+from stream_detector.events.roles import CONTROL, DecimalMark, Roles
 from stream_detector.events.rows import Rows
 from stream_detector.events.shape import Shape
 
@@ -81,29 +82,29 @@ class JsonLines:
 class Csv:
     complete = True
 
-    def __init__(self, layout: Layout) -> None:
+    def __init__(
+        self,
+        layout: Layout,
+        text: Collection[str],
+        numeric: Collection[str] = (),
+        mark: DecimalMark = ".",
+    ) -> None:
         self.delimiter = layout.delimiter
         self._layout = layout
-        self._reader = CsvReader(layout)
+        self._reader = CsvReader(layout, text, numeric, mark)
 
     def for_fields(self, names: list[str]) -> "Csv":
-        fitted = Csv(self._layout)
-        fitted._reader.select(list(match_names(names, self._layout.names).values()))
-        return fitted
+        return Csv(self._layout, match_names(names, self._layout.names).values())
 
     def for_roles(self, decoder: Decoder) -> "Csv":
-        roles, fitted = decoder.roles, Csv(self._layout)
+        roles = decoder.roles
         assert roles is not None
         spelt = match_names((*roles.fields, CONTROL), self._layout.names)
-        marks = [roles.decimals.get(name, ".") for name in roles.features]
-        mark = max(marks, key=marks.count)
-        plain = [
-            spelt[name]
-            for name, its in zip(roles.features, marks, strict=True)
-            if its == mark and name not in (*roles.units, *roles.text_fields)
-        ]
-        fitted._reader.select([s for s in spelt.values() if s not in plain], plain, mark)
-        return fitted
+        marks = {name: roles.decimals.get(name, ".") for name in roles.features}
+        mark = Counter(marks.values()).most_common(1)[0][0]
+        dressed = {*roles.units, *roles.text_fields}
+        plain = [spelt[name] for name in marks if marks[name] == mark and name not in dressed]
+        return Csv(self._layout, set(spelt.values()) - set(plain), plain, mark)
 
     def rows(self, blocks: Iterable[Block | None]) -> Iterator[Rows | None]:
         end = 0
@@ -117,7 +118,7 @@ class Csv:
                     rows.end -= bool(block.unfinished and rows.rejects)
                     end = block.end
                     yield rows
-        if self._reader.is_waiting:
+        if self._reader.waiting:
             yield self._reader.read(b"", end, last=True)
 
     @property

@@ -117,7 +117,7 @@ class TextSource:
                 f"found no table with numbers in the first {len(lines)} lines; "
                 "check --format, --delimiter and --encoding"
             )
-        return Csv(layout) if layout else None
+        return Csv(layout, layout.names) if layout else None
 
     def _look_ahead(self, form: Format, sample: dict[str, Field]) -> None:
         def rows_of(names: list[str]) -> Iterable[Rows]:
