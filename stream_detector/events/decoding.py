@@ -1,19 +1,19 @@
-"""From JSON messages, ready records or a table to batches."""
+"""From JSON messages or a table to batches."""
 
 import logging
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from stream_detector.errors import InputError
 from stream_detector.events.assembly import assemble
-from stream_detector.events.batch import Batch, Reject
-from stream_detector.events.inference import NoFeatures, infer_roles
+from stream_detector.events.batch import Batch
+from stream_detector.events.inference import infer_roles
 from stream_detector.events.limits import BATCH_CELLS, SAMPLE_ROWS
 from stream_detector.events.names import match_names
-from stream_detector.events.roles import CONTROL, FieldOptions, Roles
+from stream_detector.events.roles import CONTROL, FieldOptions, Roles, listed
 from stream_detector.events.rows import Column, Rows, join_rows, table_rows
 from stream_detector.events.sample import Field
 from stream_detector.events.shape import Shape
@@ -49,10 +49,13 @@ class Decoder:
         self._time_reader = TimeReader(self.options.timezone, from_start)
         self.shape = Shape(roles, self._tell_new)
         self._told: set[str] = set()
+        self._waits = False
         self._held: list[Rows] = []
         self._spellings: tuple[tuple[str, ...], dict[str, str]] = (), {}
         if roles:
             check_options(roles, self.options)
+            if live and not from_start:  # where a restart lands in the feed must change nothing
+                self._adopt(fit_stored(roles, {}, self.options, False, live), {})
 
     def decode(
         self,
@@ -63,18 +66,27 @@ class Decoder:
         partition: int = 0,
     ) -> list[Batch]:
         """JSON messages. Their own `keys` and `times` serve where the roles name no field."""
-        return self._decode(Shape.json_rows, messages, positions, keys, times, partition)
+        numbered = np.asarray(positions, np.int64)
 
-    def decode_records(
-        self,
-        records: Sequence[Mapping[str, Any] | Reject],
-        positions: Positions,
-        keys: pa.Array | None = None,
-        times: Times | None = None,
-        partition: int = 0,
-    ) -> list[Batch]:
-        """Ready dicts. A `Reject` stands in for a message that could not be made into one."""
-        return self._decode(Shape.record_rows, records, positions, keys, times, partition)
+        def rows_of(shape: Shape, part: slice) -> Rows:
+            rows = shape.rows(messages[part], numbered[part])
+            rows.keys = None if keys is None else keys[part]
+            rows.times = None if times is None else times[part].astype("datetime64[ns]")
+            rows.partition = partition
+            return rows
+
+        batches: list[Batch] = []
+        start = 0
+        while start < len(messages):
+            if not self.settled:
+                sample = rows_of(Shape(None), slice(start, start + SAMPLE_ROWS))
+                self.settle(sample, complete=False)
+            rows = (
+                rows_of(self.shape, slice(start, start + self.batch_rows)) if self.roles else sample
+            )
+            batches += self.batches(rows)
+            start += len(rows)
+        return batches
 
     def decode_table(
         self, table: pa.Table | pa.RecordBatch, positions: Positions, partition: int = 0
@@ -117,18 +129,23 @@ class Decoder:
         if self.roles:
             roles = fit_stored(self.roles, sample, self.options, complete, self.live)
         elif not self.live:
-            roles = infer_roles(sample, self.options, False, _own_key(rows, good[0]))
-        elif (first := self._first_good(rows, good)) is not None:
+            roles = infer_roles(sample, self.options, _own_key(rows, good[0]))
+        elif (first := self._first_good(rows, good, complete)) is not None:
             roles = first
         else:
             return
+        self._adopt(roles, sample, delimiter)
+        for name in sample:
+            self._tell_new(name)
+        if absent := [name for name in roles.fields if name not in sample]:
+            log.warning("the first records lack %s", listed(absent))
+
+    def _adopt(self, roles: Roles, sample: dict[str, Field], delimiter: str = ",") -> None:
         self.roles = with_spelling(roles, sample, self.options, delimiter)
         self.settled = True
         self.shape = Shape(self.roles, self._tell_new)
         self._spellings = (), {}
         log.info("%s", self.roles)
-        for name in sample:
-            self._tell_new(name)
 
     def batches(self, rows: Rows, start: int = 0) -> list[Batch]:
         """The batches of the records from position `start` on."""
@@ -142,50 +159,22 @@ class Decoder:
             part.columns = self._renamed(part.columns)
         return [b for part in waiting for b in assemble(part, self.roles, self._time_reader, start)]
 
-    def _decode(
-        self,
-        read: Callable[[Shape, Sequence[Any], NDArray[np.int64]], Rows],
-        records: Sequence[Any],
-        positions: Positions,
-        keys: pa.Array | None,
-        times: Times | None,
-        partition: int,
-    ) -> list[Batch]:
-        numbered = np.asarray(positions, np.int64)
-
-        def rows_of(shape: Shape, part: slice) -> Rows:
-            rows = read(shape, records[part], numbered[part])
-            rows.keys = None if keys is None else keys[part]
-            rows.times = None if times is None else times[part].astype("datetime64[ns]")
-            rows.partition = partition
-            return rows
-
-        batches: list[Batch] = []
-        start = 0
-        while start < len(records):
-            if not self.settled:
-                first = rows_of(Shape(None), slice(start, start + SAMPLE_ROWS))
-                self.settle(first, complete=False)
-                if self.roles is None:
-                    batches += self.batches(first)
-                    start += SAMPLE_ROWS
-                    continue
-            stop = start + self.batch_rows
-            batches += self.batches(rows_of(self.shape, slice(start, stop)))
-            start = stop
-        return batches
-
     @property
     def batch_rows(self) -> int:
         return BATCH_CELLS // (len(self.roles.fields) if self.roles else SAMPLE_ROWS)
 
-    def _first_good(self, rows: Rows, good: list[int]) -> Roles | None:
+    def _first_good(self, rows: Rows, good: list[int], complete: bool) -> Roles | None:
         for row in good:
             try:
                 sample = _sample({n: c for n, c in rows.columns.items() if rows.has(n, row)}, [row])
-                return infer_roles(sample, self.options, True, _own_key(rows, row))
-            except NoFeatures as error:
+                return infer_roles(sample, self.options, _own_key(rows, row), True, not complete)
+            except InputError as error:
                 rows.faults[row] = "no_features", str(error)
+                if not self._waits:
+                    self._waits = True
+                    log.warning(
+                        "waiting for a usable record; at %d: %s", rows.positions[row], error
+                    )
         return None
 
     def _renamed(self, columns: dict[str, Column]) -> dict[str, Column]:

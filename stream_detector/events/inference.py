@@ -15,10 +15,15 @@ HASH = re.compile(r"[0-9a-fA-F-]{16,}")
 
 
 def infer_roles(
-    sample: Mapping[str, Field], options: FieldOptions, live: bool, own_key: str | None = None
+    sample: Mapping[str, Field],
+    options: FieldOptions,
+    own_key: str | None = None,
+    live: bool = False,
+    may_come: bool = False,
 ) -> Roles:
-    """`own_key` is the first message's own key, which is preferred to any field."""
-    named = _named(sample, options, live)
+    """`own_key` is the message's own key, which is preferred to any field. A `live` sample is one
+    record, and if more fields `may_come`, the options can name some that it lacks."""
+    named = _named(sample, options, may_come)
     taken = {name for role, names in named.items() if role != "keep" for name in names}
     free = {name: field for name, field in sample.items() if name not in taken}
     time = named["time"] or _choose_time(free)
@@ -63,17 +68,14 @@ def time_option(options: FieldOptions, present: Mapping[str, object]) -> tuple[s
 
 
 def _named(
-    sample: Mapping[str, Field], options: FieldOptions, live: bool
+    sample: Mapping[str, Field], options: FieldOptions, may_come: bool
 ) -> dict[str, tuple[str, ...]]:
     """The fields that the options name, in the input's spelling."""
     asked = {
         "time": time_option(options, sample),
         **{r: getattr(options, r) for r in ("key", "features", "categories", "keep", "ignore")},
     }
-    named = {
-        role: find_fields(names, sample, role, may_come=live and role not in ("time", "key"))
-        for role, names in asked.items()
-    }
+    named = {role: find_fields(names, sample, role, may_come) for role, names in asked.items()}
     for role in ("time", "key", "categories", "ignore"):
         if both := [name for name in named["features"] if name in named[role]]:
             raise SettingsError(f"--features and --{role} both name {listed(both)}")
@@ -178,8 +180,9 @@ def _role(field: Field, live: bool) -> str:
         return "another time"
     is_id = says(name, "id") or (entity_rank(name) is not None and words(name).endswith("id"))
     if not field.values:
-        waits = live and not is_id and not any(says(name, m) for m in ("remark", "category"))
-        return "feature" if waits else "empty"
+        if not live or is_id or says(name, "remark"):
+            return "empty"
+        return "category" if says(name, "category") else "feature"
     if measured or (field.numeric and not is_id and not says(name, "code")):
         if says(name, "version"):
             return "version"
@@ -196,8 +199,10 @@ def _role(field: Field, live: bool) -> str:
 
 
 def _check(roles: Roles, sample: Mapping[str, Field]) -> None:
+    if absent := [name for name in (*roles.key, *roles.time_fields) if name not in sample]:
+        raise InputError(f"there is no field {listed(absent)} (only {listed(sample)})")
     if len(roles.features) == len(roles.unproven):
-        raise NoFeatures(f"no field holds numbers to judge ({roles}); name some with --features")
+        raise InputError(f"no field holds numbers to judge ({roles}); name some with --features")
     for name in roles.features:
         if name in sample and sample[name].values and not len(sample[name].numbers):
             raise InputError(f"the feature {name!r} holds no numbers; for text, use --categories")
@@ -206,7 +211,3 @@ def _check(roles: Roles, sample: Mapping[str, Field]) -> None:
             raise InputError(
                 f"{count:,} {role} are over the limit of {most:,}; choose with --{role}"
             )
-
-
-class NoFeatures(InputError):
-    """A live source may yet send a record that has some."""

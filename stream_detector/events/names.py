@@ -43,7 +43,7 @@ PATTERNS = {
     "version": r"(.* )?(version|firmware)",
     "code": r"(.* )?(mcc|zip|zipcode|postcode|code|port)",
     "category": r"(.* )?(merchant|country|city|region|state|status|category|type|kind|mode|"
-    r"currency|channel|method|level|brand|product|browser|os|gender|weekday|day|month)( .*)?",
+    r"currency|channel|method|brand|product|browser|os|gender|weekday|day|month)( .*)?",
     "remark": r"(.* )?(notes?|comments?|remarks?|description|message|msg|text|memo|error|units?|"
     r"uom|version|schema|firmware|email|url)",
 }

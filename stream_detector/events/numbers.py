@@ -8,7 +8,6 @@ import struct
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable
-from decimal import Decimal
 from itertools import islice
 
 import numpy as np
@@ -99,7 +98,7 @@ def pack_numbers(values: list) -> Column:
     """An array if all are numbers, and otherwise the list."""
     try:
         packed = struct.pack(f"{len(values)}d", *values)
-    except (struct.error, ValueError):
+    except struct.error:
         return values
     return pa.Array.from_buffers(pa.float64(), len(values), [None, pa.py_buffer(packed)])
 
@@ -137,11 +136,9 @@ def _read_mixed(
     kinds = set(map(type, column))
     if kinds <= {float, type(None)}:
         return np.array(column, np.float64), {}
-    if not kinds & {float, Decimal}:
+    if float not in kinds:
         return read_numbers(as_text(column), decimal, unit)
-    rows = [row for row, value in enumerate(column) if type(value) not in (float, Decimal)]
-    values = np.array(column, object)
-    values[rows] = np.nan
-    values = values.astype(np.float64)
+    rows = [row for row, value in enumerate(column) if type(value) is not float]
+    values = np.array([value if type(value) is float else np.nan for value in column])
     values[rows], faults = read_numbers(as_text([column[row] for row in rows]), decimal, unit)
     return values, {rows[at]: fault for at, fault in faults.items()}

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from stream_detector.events import dates, numbers
 from stream_detector.events.limits import LOOK_AHEAD_ROWS, SAMPLE_ROWS
-from stream_detector.events.names import says
+from stream_detector.events.names import match_names, says
 from stream_detector.events.roles import DecimalMark, FieldOptions
 from stream_detector.events.rows import Column, Rows
 from stream_detector.events.text import MISSING, read_text
@@ -121,15 +121,22 @@ def look_ahead(
     sample: dict[str, Field],
     rows_of: Callable[[list[str]], Iterable[Rows]],
     options: FieldOptions,
+    complete: bool = True,
 ) -> None:
-    """Read on in a file for what its sample leaves open: empty fields, and the order of dates."""
-    empty = [name for name, field in sample.items() if not field.values]
+    """Read on in a file for what its sample leaves open: empty fields, and the order of dates.
+
+    Unless the sample is `complete`, fields that the options name and it lacks count as empty.
+    """
+    asked = (*options.features, *options.categories, *options.keep, *options.ignore)
+    absent = [] if complete else [name for name in asked if not match_names([name], sample)]
+    empty = absent + [name for name, field in sample.items() if not field.values]
     unordered = [name for name, field in sample.items() if field.lacks_order]
     wanted = [
         name
         for name in empty + ([] if options.date_order or options.time_format else unordered)
         if name not in options.ignore and not says(name, "label") and not says(name, "remark")
     ]
+    wanted = list(dict.fromkeys(wanted + absent))
     for rows in rows_of(list(wanted)) if wanted else ():
         for name in list(wanted):
             later = read_text(rows.column(name)).drop_null()

@@ -14,7 +14,6 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_detector.events.batch import Reject
 from stream_detector.events.limits import MAX_FIELDS, MAX_RECORD_BYTES
 from stream_detector.events.names import folded
 from stream_detector.events.numbers import pack_numbers
@@ -49,27 +48,18 @@ class Shape:
         self._decode = msgspec.json.Decoder(self._struct).decode
         self._known_when_defined = 0
 
-    def json_rows(self, messages: Sequence[Any], positions: NDArray[np.int64]) -> Rows:
-        rows = self._in_pieces(messages, positions, is_json=True)
+    def rows(self, messages: Sequence[Any], positions: NDArray[np.int64]) -> Rows:
+        size = max(PIECE_VALUES // max(len(self._names), 10), 256)
+        starts = range(0, len(messages), size)
+        rows = join_rows(
+            [self._piece(messages[at : at + size], positions[at : at + size]) for at in starts]
+        )
         rows.raw = lambda row: None if messages[row] is None else bytes(messages[row])
         return rows
 
-    def record_rows(self, records: Sequence[Any], positions: NDArray[np.int64]) -> Rows:
-        rows = self._in_pieces(records, positions, is_json=False)
-        rows.raw = lambda row: records[row].raw if isinstance(records[row], Reject) else None
-        return rows
-
-    def _in_pieces(self, records: Sequence[Any], positions: NDArray, is_json: bool) -> Rows:
-        size = max(PIECE_VALUES // max(len(self._names), 10), 256)
-        pieces = [
-            self._rows(records[at : at + size], positions[at : at + size], is_json)
-            for at in range(0, len(records), size)
-        ]
-        return join_rows(pieces)
-
-    def _learn(self, first: Any, parse: Callable[[Any], Any]) -> None:
+    def _learn(self, first: Any) -> None:
         if self._roles and not self._names:
-            self._careful(first, parse)
+            self._careful(first)
         # Defining takes as long as there are fields, so ever new ones must not do it every time.
         if self._roles and len(self._names) > self._known_when_defined * 1.01:
             self._known_when_defined = len(self._names)
@@ -77,13 +67,9 @@ class Shape:
             self._struct = self._define(self._tree)
             self._decode = msgspec.json.Decoder(self._struct).decode
 
-    def _rows(self, records: Sequence[Any], positions: NDArray[np.int64], is_json: bool) -> Rows:
-        parse = parse_json if is_json else _ready
-        self._learn(records[0], parse)
-        if is_json:
-            pending = map(self._decode, _within_limit(records))
-        else:
-            pending = map(functools.partial(msgspec.convert, type=self._struct), records)
+    def _piece(self, records: Sequence[Any], positions: NDArray[np.int64]) -> Rows:
+        self._learn(records[0])
+        pending = map(self._decode, _within_limit(records))
         structs: list[Any] = []
         odd = []
         blank = self._struct()
@@ -96,7 +82,7 @@ class Shape:
         rows = Rows({}, positions, end_of(positions))
         _spread(structs, self._tree, rows.columns)
         for row in odd:
-            values = self._careful(records[row], parse)
+            values = self._careful(records[row])
             if isinstance(values, tuple):
                 rows.faults[row] = values
                 continue
@@ -112,13 +98,13 @@ class Shape:
             rows.columns[name] = (pack_numbers if name in self._numeric else pack_text)(column)
         return rows
 
-    def _careful(self, record: Any, parse: Callable[[Any], Any]) -> dict | tuple[str, str]:
+    def _careful(self, record: Any) -> dict | tuple[str, str]:
         """The values by field, or the reason and detail of a reject."""
         names = self._names
         try:
             return {
                 name: value
-                for path, value in flatten(parse(record)).items()
+                for path, value in flatten(parse_json(record)).items()
                 if (name := names[path] if path in names else self._meet(path)) is not None
             }
         except BadRecord as bad:
@@ -169,12 +155,6 @@ def _within_limit(messages: Sequence[Any]) -> Sequence[Any]:
         if max(map(len, messages)) <= MAX_RECORD_BYTES:
             return messages
     return [message if 0 < len(message or b"") <= MAX_RECORD_BYTES else b"" for message in messages]
-
-
-def _ready(record: Any) -> Any:
-    if isinstance(record, Reject):
-        raise BadRecord(record.reason, record.detail)
-    return record
 
 
 def _grow(names: dict[Path, str | None]) -> Tree:

@@ -41,14 +41,17 @@ def fit_stored(
     new = [name for name in sample if name not in known]
     absent = [name for name in lacking if name in roles.features]
     replaced = absent and any(sample[name].numeric for name in new)
-    # A live sample with none of the features may be one stray record, which is only rejected.
-    stray = live and len(absent) == len(roles.features)
     unkeyed = not live and any(name in lacking for name in (*roles.key, *roles.time_fields))
-    if lacking and (complete or unkeyed or (replaced and not stray)):
+    if lacking and (complete or unkeyed or replaced):
         instead = f" and has [{listed(new)}] instead" if new else ""
         raise StateError(
             f"the state has features [{listed(roles.features)}], but the input lacks "
             f"[{listed(lacking)}]{instead}; {ADVICE}"
         )
-    keep = find_fields(options.keep, [*sample, *roles.fields], "keep", may_come=live)
+    keep = find_fields(
+        options.keep,
+        [*sample, *roles.fields, *roles.left_out],
+        "keep",
+        may_come=live and not complete,
+    )
     return msgspec.structs.replace(roles, keep=tuple(dict.fromkeys((*roles.keep, *keep))))

@@ -1,7 +1,5 @@
 import json
 import logging
-from datetime import UTC, datetime
-from decimal import Decimal
 
 import msgspec
 import numpy as np
@@ -10,8 +8,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from stream_detector.errors import InputError, StateError
-from stream_detector.events.batch import REJECT_REASONS, Control, Reject
+from stream_detector.errors import InputError
+from stream_detector.events.batch import REJECT_REASONS, Control
 from stream_detector.events.decoding import Decoder
 from stream_detector.events.roles import FieldOptions, Roles
 from tests.support.reading import gather
@@ -98,24 +96,21 @@ def test_the_messages_own_keys_and_times_serve_where_no_field_does():
     assert (batches[0].partition, found.roles.categories) == (3, ())
 
 
-def test_ready_records_may_hold_pythons_types():
-    record = {"card": 7, "at": datetime(2024, 1, 1, tzinfo=UTC), "amount": Decimal("1.250")}
-    records = [record, Reject(1, "schema", "unknown schema", b"raw"), record]
-    found = gather(Decoder(live=True).decode_records(records, [0, 1, 2]))
-    assert found.events == ([[1.25]] * 2, ["7"] * 2, ["2024-01-01T00:00:00"] * 2, {})
-    assert found.rejects == [records[1]]
-
-
 def test_roles_survive_being_stored():
     roles = decode([GOOD]).roles
     assert msgspec.json.decode(msgspec.json.encode(roles), type=Roles) == roles
 
 
-def test_a_restart_may_begin_with_an_absent_field_but_not_a_replaced_one():
+def test_no_message_can_stop_a_restart(caplog):
     roles = decode([{"temp": 1, "rpm": 2}]).roles
-    assert decode([{"rpm": 3}], roles=roles).values == [[None, 3]]
-    with pytest.raises(StateError, match=r"lacks \[rpm\] and has \[load\]"):
-        decode([{"temp": 1, "load": 2}], roles=roles)
+    assert decode([{"temp": "1.234", "load": "2,5"}], roles=roles).values == [[1.234, None]]
+    assert "new field 'load'" in caplog.text
+
+
+def test_a_live_source_waits_for_a_record_with_the_named_key(caplog):
+    found = decode([{"heartbeat": 1}, {"pump": "a", "x": 1}], size=1, key=("pump",))
+    assert (found.keys, [reject.position for reject in found.rejects]) == (["a"], [0])
+    assert "waiting for a usable record" in caplog.text
 
 
 ODD = st.recursive(

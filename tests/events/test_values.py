@@ -1,5 +1,6 @@
 """Numbers and times mean the same alone, among their like, and among odd neighbours."""
 
+import json
 import os
 import time
 
@@ -25,9 +26,9 @@ def host_far_from_utc(monkeypatch):
 
 
 def read_times(values, **options):
-    records = [{"time": value, "x": 1.5} for value in values]
+    records = [json.dumps({"time": value, "x": 1.5}).encode() for value in values]
     decoder = Decoder(FieldOptions(time="time", **options), from_start=True)
-    return gather(decoder.decode_records(records, range(len(values))))
+    return gather(decoder.decode(records, range(len(values))))
 
 
 @pytest.mark.parametrize(

@@ -156,6 +156,13 @@ def test_a_column_may_be_whole_or_empty_for_thousands_of_rows(read, late):
     assert found.values[-2:] == [[7, None], [2.5, 2.5]]
 
 
+def test_a_named_json_field_may_be_absent_for_thousands_of_rows(read):
+    text = '{"x": 1}\n' * 6000 + '{"x": 2, "label": "fault"}\n'
+    assert read(text, keep=("label",), ignore=("label",)).texts["label"][-2:] == [None, "fault"]
+    with pytest.raises(SettingsError, match="unknown field 'lable'"):
+        read(text, keep=("lable",))
+
+
 def test_windows_1252_may_show_only_late(read):
     found = read(("sensor,v\n" + "a,1\n" * 6000 + "Tür €,2\n").encode("cp1252"))
     assert found.keys[-1] == "Tür €"

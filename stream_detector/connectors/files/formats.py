@@ -72,7 +72,7 @@ class JsonLines:
                 if any(map(bytes.isspace, lines)):
                     positions = positions[[not line.isspace() for line in lines]]
                     lines = [line for line in lines if not line.isspace()]
-                rows = self._shape.json_rows(lines, positions)
+                rows = self._shape.rows(lines, positions)
                 rows.raw = lambda row, lines=lines: lines[row][:-1]  # type: ignore[misc]
                 # A writer may be half way through the last line: read it again on resuming.
                 rows.end = block.end - bool(block.unfinished and rows.faults)

@@ -22,6 +22,8 @@ BATCH_ROWS = 32_768
 class ParquetSource:
     """Positions are row numbers, from 1."""
 
+    position_name = "row"
+
     def __init__(self, stream: Stream, options: FieldOptions, roles: Roles | None, start: int):
         self._stream = stream
         self._decoder = Decoder(options, roles, from_start=True)

@@ -32,6 +32,10 @@ class TextSource:
         self._decoder = Decoder(options, roles, live=stream.is_pipe, from_start=True)
         self._kind = options.format
 
+    @property
+    def position_name(self) -> str:
+        return "element" if self._kind == "json" else "line"
+
     def progress(self) -> float | None:
         return self._stream.progress()
 
@@ -123,7 +127,7 @@ class TextSource:
         def rows_of(names: list[str]) -> Iterable[Rows]:
             return filter(None, form.for_fields(names).rows(self._blocks(self._stream.again())))
 
-        look_ahead(sample, rows_of, self._options)
+        look_ahead(sample, rows_of, self._options, form.complete)
 
 
 def _since(blocks: Iterable[Block | None], start: int) -> Blocks:
