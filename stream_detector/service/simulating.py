@@ -48,7 +48,7 @@ def simulate(
         with ExitStack() as stack:
             write = _open_events(stack, to, kafka)
             listing = stack.enter_context(closing(open_writer(faults_to))) if faults_to else None
-            for chunk in _paced(chunks, rate, stop):
+            for chunk in paced(chunks, rate, stop):
                 write(chunk)
                 if listing:
                     rows = list(map(dataclasses.asdict, chunk.faults))
@@ -70,7 +70,7 @@ def _open_events(stack: ExitStack, to: str, kafka: Mapping[str, Any]) -> Callabl
     return lambda chunk: topic.send(json_lines(chunk.table()).splitlines(), chunk.keys)
 
 
-def _paced(chunks: Iterable[Chunk], rate: float | None, stop: threading.Event) -> Iterator[Chunk]:
+def paced(chunks: Iterable[Chunk], rate: float | None, stop: threading.Event) -> Iterator[Chunk]:
     due = time.monotonic()
     for chunk in chunks:
         if stop.wait(max(0, due - time.monotonic())):

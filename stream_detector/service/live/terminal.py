@@ -15,7 +15,7 @@ import simulator
 from stream_detector.connectors.escaping import printable
 from stream_detector.detector import Detector
 from stream_detector.events.batch import Batch
-from stream_detector.result import Incident, Reason, Result
+from stream_detector.result import Incident, Result
 from stream_detector.service.tally import Tally
 
 SECONDS_PER_FRAME = 0.2
@@ -72,8 +72,8 @@ class Screen:
         self._console.print(table)
         self._console.print(
             f"{self.tally.events:,} events, {caught + missed} faults: {caught} caught, "
-            f"{missed} missed. False alarms: {result.false_incidents} of {len(self.opened)} "
-            "incidents.",
+            f"{missed} missed\n{len(self.opened)} incidents: {result.real_incidents} real, "
+            f"{result.false_incidents} false alarms",
             style="bold",
             soft_wrap=True,
         )
@@ -93,9 +93,7 @@ class Screen:
 
         fixed = (Column(name, no_wrap=True) for name in ("opened", "key", "kind"))
         why = Column("why", no_wrap=True, ratio=1)
-        table = Table(
-            *fixed, why, box=box.SIMPLE_HEAD, expand=True, show_edge=False, pad_edge=False
-        )
+        table = Table(*fixed, why, box=None, expand=True, pad_edge=False)
         rows = max(1, min(MOST_ROWS, self._console.height - OTHER_LINES))
         for incident in reversed(self.opened[-rows:]):
             styles = ("dim", "bold", "red" if incident.severity == "critical" else "yellow", "")
@@ -105,10 +103,17 @@ class Screen:
 
 
 def _cells(incident: Incident) -> list[str]:
-    why = "stopped reporting" if incident.kind == "silent" else ""
-    if incident.kind == "stuck":
-        why = f"{incident.feature} no longer changes"
-    elif reason := incident.reason:
-        why = str(Reason(reason.view, reason.features[:1])).partition(": ")[2] or why
-    cells = f"{incident.opened:%m-%d %H:%M}", str(incident.key), incident.kind, why
+    cells = f"{incident.opened:%m-%d %H:%M}", str(incident.key), incident.kind, _why(incident)
     return [printable(cell) for cell in cells]
+
+
+def _why(incident: Incident) -> str:
+    """Short enough for 80 columns."""
+    if incident.kind == "stuck":
+        return f"{incident.feature} no longer changes"
+    if not incident.reason or not incident.reason.features:
+        return "stopped reporting" if incident.kind == "silent" else ""
+    top = incident.reason.features[0]
+    if top.low is None:
+        return f"{top.feature} {top.actual} is new or rare"
+    return f"{top.feature} {top.actual:.5g}, normal {top.low:.4g} to {top.high:.4g}"

@@ -77,6 +77,17 @@ function spans(events, incidents) {
     }));
 }
 
+// All the values, and as much of the band as leaves them a third of the height.
+function extent(y, low, high) {
+  const known = (values) => values.filter((value) => value != null);
+  const [least, most] = [Math.min(...known(y)), Math.max(...known(y))];
+  const span = most - least;
+  if (!(span > 0)) return { autorange: true };
+  const bottom = Math.max(least - span, Math.min(least, ...known(low)));
+  const top = Math.min(most + span, Math.max(most, ...known(high)));
+  return { range: [bottom - span / 12, top + span / 12] };
+}
+
 export function drawSeries(element, events, column, incidents) {
   const x = events.times ?? events.serials;
   const y = events.values[column];
@@ -98,6 +109,7 @@ export function drawSeries(element, events, column, incidents) {
     {
       margin: { l: 46, r: 6, t: 4, b: events.times ? 30 : 20 },
       xaxis: { type: events.times ? "date" : "linear", nticks: 7, tickangle: 0 },
+      yaxis: extent(y, low, high),
       shapes: events.times ? spans(events, incidents) : [],
     },
   );

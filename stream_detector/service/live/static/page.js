@@ -95,13 +95,15 @@ function showIncidents() {
 
 function showOverview() {
   const { events, anomalies, rejects, rates, keys, time } = overview;
-  const statuses = Object.entries(keys);
+  const statuses = Object.entries(keys).filter(([, number]) => number);
+  const fleet = statuses.reduce((sum, [, number]) => sum + number, 0);
   const texts = {
     clock: time ? `Latest event ${moment(time)} UTC` : "",
     rate: rates.length ? count(rates.at(-1)) : "–",
     events: count(events),
     flagged: `${count(anomalies)} anomalies · ${count(rejects)} rejected`,
-    keys: count(statuses.reduce((sum, [, number]) => sum + number, 0)),
+    keys: count(fleet),
+    "keys-word": fleet === 1 ? "key" : "keys",
     "open-count": count(overview.open_count),
     opened: `${count(overview.incidents)} opened in this run`,
   };
@@ -110,7 +112,7 @@ function showOverview() {
     ...statuses.map(([status, number]) => element("span", status, `${count(number)} ${status}`)),
   );
   $("fleet-bar").replaceChildren();
-  for (const [status, number] of statuses.filter(([, number]) => number)) {
+  for (const [status, number] of statuses) {
     $("fleet-bar").appendChild(element("span", status)).style.flexGrow = number;
   }
   drawRates($("rates"), rates);
@@ -136,7 +138,7 @@ function showKey({ features, shown, incidents, model, events }) {
   $("key-problem").hidden = !$("key-problem").textContent;
   $("latest").hidden = choice.serial == null;
   $("feature").hidden = features.length === shown.length;
-  offer($("feature"), features);
+  offer($("feature"), ["More features…", ...features]);
   $("cluster-panel").hidden = !model?.weights.some((weight) => weight > 0);
   $("axes").hidden = names.length < 2;
   offer($("x"), names, 1);
@@ -159,7 +161,7 @@ function showKey({ features, shown, incidents, model, events }) {
   }
   [...figures].forEach(({ firstChild: title }, column) => {
     title.textContent = names[column];
-    title.className = choice.id && names[column] === choice.feature ? "cause" : "";
+    title.className = names[column] === choice.feature ? "cause" : "";
   });
   [...figures].forEach((each, column) => drawSeries(each.lastChild, events, column, incidents));
   if (!$("cluster-panel").hidden) {
@@ -210,6 +212,9 @@ $("search").onchange = ({ target }) => {
   target.value = "";
 };
 $("latest").onclick = () => choose({ key: choice.key, feature: choice.feature });
-$("feature").onchange = ({ target }) => choose({ ...choice, feature: target.value, aimed: false });
+$("feature").onchange = ({ target }) => {
+  choose({ ...choice, feature: target.value, aimed: false });
+  target.selectedIndex = 0;
+};
 $("x").onchange = $("y").onchange = () => choose(choice);
 refresh();
