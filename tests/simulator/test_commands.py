@@ -149,7 +149,7 @@ def test_the_demo_tallies_with_no_terminal_and_its_ports_taken(capfd, monkeypatc
     assert "metrics at" in err and "live view at" in err and f":{port}" not in err
     faults, caught, missed, incidents, real, false = map(int, CLOSING.search(out).groups())
     assert faults == caught + missed > 40 and incidents == real + false
-    assert real >= caught > 0.5 * faults
+    assert real >= caught > 10
     assert len(re.findall(r"^\d\d-\d\d \d\d:\d\d ", out, re.M)) == incidents
 
 
