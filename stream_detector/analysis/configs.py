@@ -1,0 +1,44 @@
+"""The configs that `cluster` and `tune` write for `run`."""
+
+from typing import Any
+
+import msgspec
+
+from stream_detector.analysis.history import History
+from stream_detector.analysis.labels import spelling
+from stream_detector.events.roles import FieldOptions
+
+
+def changed(values: msgspec.Struct) -> dict[str, Any]:
+    """The settings that aren't at their default, as TOML can hold them: it has no null."""
+    given, defaults = msgspec.to_builtins([values, type(values)()])
+    return _without_none({name: given[name] for name in given if given[name] != defaults[name]})
+
+
+def field_config(history: History, fields: FieldOptions) -> dict[str, Any]:
+    """The fields as the replay read them, so that `run` judges the same and never the label."""
+    roles = history.roles
+    # A label of text could pass for the key. Any other is left out by naming the features, and
+    # ignoring it by name would make `run` refuse a file that has no labels.
+    could_be_key = history.label and not roles.key and any(map(_is_text, history.labels[1]))
+    label = [history.label] if history.label and could_be_key else []
+    settled = msgspec.structs.replace(
+        fields,
+        key=roles.key,
+        time=",".join(roles.time_fields) or None,
+        features=roles.features,
+        categories=roles.categories,
+        ignore=tuple(dict.fromkeys([*fields.ignore, *label])),
+    )
+    return changed(settled)
+
+
+def _without_none(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _without_none(each) for name, each in value.items() if each is not None}
+    return [_without_none(each) for each in value] if isinstance(value, list | tuple) else value
+
+
+def _is_text(label: str | None) -> bool:
+    word = spelling(label)
+    return word not in ("true", "false") and any(letter.isalpha() for letter in word)
