@@ -1,0 +1,43 @@
+"""`stream-detector evaluate`"""
+
+from typing import Annotated, Any
+
+import msgspec
+from typer import Option
+
+from stream_detector.cli import workbench
+from stream_detector.cli.options import build, configurable
+from stream_detector.events.roles import FieldOptions
+from stream_detector.settings import Settings
+
+
+@configurable
+def command(
+    file: workbench.File,
+    label: Annotated[str, Option(metavar="F", help="Field that says which events are anomalous.")],
+    fields: FieldOptions,
+    given: dict[str, Any],
+    settings: Settings,
+    method: Annotated[
+        list[str] | None, Option(metavar="M,N", help="One method, or several side by side.")
+    ] = None,
+    positive: workbench.Positive = None,
+    as_json: workbench.Json = False,
+) -> None:
+    """Replay a labelled file and measure what was found."""
+    methods = dict.fromkeys(name.strip() for text in method or () for name in text.split(","))
+    rivals = [build(Settings, given | {"method": name}) for name in methods] or [settings]
+
+    from stream_detector.analysis.evaluation import evaluate
+    from stream_detector.analysis.history import read_history
+    from stream_detector.analysis.labels import read_truth
+    from stream_detector.analysis.replay import replay
+
+    history = read_history(file, fields, label)
+    truth = read_truth(history, positive or ())
+    results = [evaluate(history, truth, replay(history, each)) for each in rivals]
+    if as_json:
+        # The first method's figures are at the top, so one method and several read alike.
+        workbench.print_json(msgspec.structs.asdict(results[0]) | {"methods": results})
+    else:
+        workbench.print_evaluations([(result.method, result) for result in results])
