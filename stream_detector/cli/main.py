@@ -29,7 +29,7 @@ log = logging.getLogger("stream_detector")
 def main() -> None:
     for name in ("stdout", "stderr"):
         stream = getattr(sys, name) or open(os.devnull, "w")  # noqa: SIM115 (None if closed)
-        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+        stream.reconfigure(errors="backslashreplace")
         setattr(sys, name, stream)
     sys.exit(execute(sys.argv[1:]))
 

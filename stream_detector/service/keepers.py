@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from stream_detector.connectors.outputs import Output
+from stream_detector.connectors.outputs import Mark, Output
 from stream_detector.connectors.ports import Sink, Telemetry
 from stream_detector.detector import Detector
 from stream_detector.errors import DetectorError
@@ -18,12 +18,13 @@ from stream_detector.service import snapshots
 from stream_detector.service.options import RunOptions
 from stream_detector.service.origins import Input
 from stream_detector.service.relay import Batches
-from stream_detector.service.snapshots import Manifest, Snapshot
+from stream_detector.service.snapshots import Manifest, Origin, Snapshot
 from stream_detector.settings import Settings, parse
 
 log = logging.getLogger("stream_detector")
 
 READING = ("format", "encoding", "delimiter")  # the roles hold the rest of how to read an input
+BOOKMARKS = 100  # earlier inputs that are remembered
 SHORTEST_INTERVAL = 2.0  # seconds
 SAVING_SHARE = 0.05  # of the run's time, unless the longest interval asks for more
 
@@ -68,11 +69,17 @@ class FolderKeeper:
 
         snapshot = self._load()
         self._stored = stored = snapshot.manifest if snapshot else None
-        self._resumed = stored if stored and source.continues(stored.origin) else None
         self.roles = stored.roles if stored else None
+        bookmarks = stored.bookmarks if stored else []
+        matches = [each for each in bookmarks if source.continues(each.origin)]
+        self._resumed = max(matches, key=lambda each: each.origin.size, default=None)
+        self._earlier = tuple(each for each in bookmarks if each is not self._resumed)[:BOOKMARKS]
         self.position = self._resumed.position if self._resumed else 0
-        # The file as it was when its last line was read, if that line had no end.
-        self._open_line = stored.origin if self._resumed and stored and stored.open_line else None
+        self._cut_to: dict[str, Mark] = {}
+        self._open_line: Origin | None = None  # the file as it was when such a line was read
+        if stored and self._resumed and self._resumed.origin == stored.origin:
+            self._cut_to = {} if stored.finished else stored.outputs
+            self._open_line = stored.origin if stored.open_line else None
 
         detector = snapshot.detector() if snapshot else Detector(amended(Settings(), given))
         settings = amended(detector.settings, given)
@@ -107,9 +114,7 @@ class FolderKeeper:
     def output(self, path: str) -> Output:
         """A continued run adds to its files. It cuts back only what it will write again."""
         real = os.fsencode(os.path.realpath(path)).decode(errors="backslashreplace")
-        crashed = self._resumed if self._resumed and not self._resumed.finished else None
-        mark = crashed.outputs.get(real) if crashed else None
-        self._outputs[real] = Output(path, append=self._stored is not None, cut_to=mark)
+        self._outputs[real] = Output(path, self._stored is not None, self._cut_to.get(real))
         return self._outputs[real]
 
     def watch(self, batches: Batches) -> Batches:
@@ -143,7 +148,7 @@ class FolderKeeper:
             self._save()
 
     def finish(self) -> None:
-        if self._begun or (self._reconfigured and self._resumed):
+        if self._begun or (self._reconfigured and self._stored):
             self._save(finished=True)
 
     def _save(self, name: str = snapshots.FILE, finished: bool = False) -> None:
@@ -159,6 +164,7 @@ class FolderKeeper:
             origin=self._open_line or self._input.origin(),
             outputs={path: each.mark() for path, each in self._outputs.items() if each.is_file},
             reading={each: value for each in READING if (value := getattr(self.options, each))},
+            earlier=self._earlier,
             open_line=self._open_line is not None,
             finished=finished,
         )

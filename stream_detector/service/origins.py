@@ -21,10 +21,8 @@ class Input:
             return Origin(self._source) if self._source.startswith("sim://") else None
         return self._origin_at(os.fstat(self._file.fileno()).st_size)
 
-    def continues(self, origin: Origin | None) -> bool:
+    def continues(self, origin: Origin) -> bool:
         """True for the same input, and for a file that has only grown."""
-        if origin is None:
-            return False
         return origin == (self._origin_at(origin.size) if self._file else self.origin())
 
     def has_open_line(self, size: int) -> bool:

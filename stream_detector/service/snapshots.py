@@ -39,14 +39,28 @@ class Origin(msgspec.Struct, frozen=True):
     size: Count = 0
 
 
+class Bookmark(msgspec.Struct, frozen=True):
+    """How far an input has been read, and the options that said how, such as its encoding."""
+
+    origin: Origin
+    position: Count
+    reading: dict[str, str]
+
+
 class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     roles: Roles
     position: Count = 0  # where the input goes on
     origin: Origin | None = None  # none: a pipe, which can't be read again
     outputs: dict[str, Mark] = {}  # by real path
-    reading: dict[str, str] = {}  # the options that said how to read this input, such as encoding
+    reading: dict[str, str] = {}
+    earlier: tuple[Bookmark, ...] = ()  # of the inputs before this one, latest first
     finished: bool = False  # the run ended here, so what its outputs hold beyond is someone else's
     open_line: bool = False  # the last line read had no line end, so it may have been unfinished
+
+    @property
+    def bookmarks(self) -> list[Bookmark]:
+        latest = [Bookmark(self.origin, self.position, self.reading)] if self.origin else []
+        return [*latest, *self.earlier]
 
 
 @dataclass(frozen=True, slots=True)

@@ -68,6 +68,9 @@ def _check(options: RunOptions) -> None:
     from_kafka = is_kafka(options.source)
     if from_kafka and options.speed:
         raise SettingsError("--speed paces files and the simulator, not a Kafka topic")
+    for name in ("group", "state_topic", "seed_state", "schema_registry"):
+        if getattr(options, name) and not from_kafka:
+            log.warning("%s is ignored: it is a setting for a Kafka source", name)
     if "://" in options.to and not is_kafka(options.to):
         raise SettingsError("--to takes a file, - or kafka://host:port/topic")
     if (

@@ -77,6 +77,13 @@ def test_another_file_under_the_same_name_continues_the_models(run, feed, emit):
     assert verdicts(parts[0] + parts[1]) == verdicts(whole)
 
 
+def test_an_input_is_remembered_while_others_come_between(run, feed, tmp_path):
+    run(save(feed, LINES[:100]), *STATE)
+    run(save(tmp_path / "other.csv", LINES[100:200]), *STATE)
+    assert len(run(save(feed, LINES[:100] + LINES[200:210]), *STATE).records) == 10
+    assert run("other.csv", *STATE).records == []
+
+
 def test_the_simulator_resumes(run):
     url = "sim://blobs?events=300"
     assert len(run(url, *STATE).records) == 300

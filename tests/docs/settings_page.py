@@ -35,7 +35,7 @@ false_alarm_rate = 0.0005
 timezone = "Europe/Berlin"
 
 [[overrides]]
-keys = "sensor-00*"
+keys = "pump-00*"
 false_alarm_rate = 0.01
 
 [[maintenance]]
