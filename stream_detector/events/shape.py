@@ -27,6 +27,7 @@ PLAIN: Any = str | int | float | bool | None
 # Unused fields are checked too, so that both ways take the same records. Deeper ones go the careful
 # way, which holds the limit on nesting.
 UNUSED: Any = functools.reduce(lambda T, _: PLAIN | list[T] | dict[str, T], range(3), PLAIN)  # type: ignore[valid-type]
+NEW_FIELDS_LEARNT = 200  # each costs every record a little, so ever new ones go the careful way
 PIECE_VALUES = 24_000  # Python objects alive at a time: more fall out of the processor's cache
 Tree = dict[str | int, "Tree | str | None"]  # a leaf is the name of a field in use, or None
 
@@ -60,8 +61,7 @@ class Shape:
     def _learn(self, first: Any) -> None:
         if self._roles and not self._names:
             self._careful(first)
-        # Defining takes as long as there are fields, so ever new ones must not do it every time.
-        if self._roles and len(self._names) > self._known_when_defined * 1.01:
+        if self._roles and len(self._names) > self._known_when_defined:
             self._known_when_defined = len(self._names)
             self._tree = _grow(self._names)
             self._struct = self._define(self._tree)
@@ -102,9 +102,12 @@ class Shape:
         """The values by field, or the reason and detail of a reject."""
         names = self._names
         try:
+            leaves = flatten(parse_json(record))
+            if not self._roles and len(leaves) > MAX_FIELDS:
+                raise BadRecord("too_large", f"the record has over {MAX_FIELDS:,} fields")
             return {
                 name: value
-                for path, value in flatten(parse_json(record)).items()
+                for path, value in leaves.items()
                 if (name := names[path] if path in names else self._meet(path)) is not None
             }
         except BadRecord as bad:
@@ -123,7 +126,7 @@ class Shape:
             if name not in self._used:
                 self._on_new(dotted(path))
                 name = None
-        if len(self._names) < MAX_FIELDS:
+        if len(self._names) < (MAX_FIELDS if name else len(self._exact) + NEW_FIELDS_LEARNT):
             self._names[path] = name
         return name
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from stream_detector.connectors.files.stream import Stream, check_expansion
@@ -15,6 +16,7 @@ from stream_detector.events.names import match_names
 from stream_detector.events.roles import CONTROL, FieldOptions, Roles
 from stream_detector.events.rows import Rows, join_rows, table_rows
 from stream_detector.events.sample import look_ahead
+from stream_detector.events.text import as_text
 
 BATCH_ROWS = 32_768
 
@@ -77,15 +79,32 @@ class ParquetSource:
         firsts = np.cumsum([1, *sizes])
         group = max(0, int(np.searchsorted(firsts, start, "right")) - 1)
         first = int(firsts[group])
+        leaves = [
+            leaf
+            for leaf in map(metadata.schema.column, range(metadata.num_columns))
+            if not leaf.max_repetition_level and (names is None or leaf.path in names)
+        ]
         file = pq.ParquetFile(
-            self._stream.file, metadata=metadata, buffer_size=MIB, pre_buffer=False
+            self._stream.file,
+            metadata=metadata,
+            read_dictionary=[leaf.path for leaf in leaves if leaf.physical_type == "BYTE_ARRAY"],
+            buffer_size=MIB,
+            pre_buffer=False,
         )
-        tops = file.schema_arrow.names
-        if names is not None:
-            tops = [t for t in tops if any(n == t or n.startswith(t + ".") for n in names)]
-        size = max(1, min(most, BATCH_CELLS // len(names or metadata.schema)))
+        paths = [leaf.path for leaf in leaves]
+        size = min(most, BATCH_CELLS // max(len(paths), 1))
         for at in range(group, len(sizes)):
-            for table in file.iter_batches(size, [at], tops, use_threads=False):
+            for table in file.iter_batches(size, [at], paths, use_threads=False):
                 rows = table_rows(table, first + np.arange(len(table)))
+                rows.columns = {name: self._spelt_out(c) for name, c in rows.columns.items()}
                 first += len(table)
                 yield rows
+
+    def _spelt_out(self, column: pa.Array) -> pa.Array:
+        """Parquet stores a repeated text once, so a small file can stand for any amount."""
+        if not pa.types.is_dictionary(column.type):
+            return column
+        text = as_text(column.dictionary)
+        size = pc.sum(pc.binary_length(text).take(column.indices)).as_py() or 0
+        check_expansion(size, self._stream.size)
+        return text.take(column.indices)
