@@ -4,13 +4,12 @@ from typing import Annotated
 
 import typer
 
-from simulator.parameters import SCENARIOS
 from stream_detector.service.stopping import stop_on_signals
 
 
 def command(
     scenario: Annotated[
-        str, typer.Argument(metavar="[SCENARIO]", help=f"One of {', '.join(SCENARIOS)}.")
+        str, typer.Argument(metavar="[SCENARIO]", help="blobs, sensors or transactions.")
     ] = "sensors",
     seed: Annotated[int, typer.Option(metavar="S", help="Seed of the simulated feed.")] = 0,
     seconds: Annotated[

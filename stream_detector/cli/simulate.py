@@ -5,7 +5,6 @@ from typing import Annotated, Any
 
 import typer
 
-from simulator.parameters import SCENARIOS
 from stream_detector.cli.config import gather
 from stream_detector.errors import SettingsError
 from stream_detector.service.stopping import stop_on_signals
@@ -20,7 +19,7 @@ def _option(metavar: str, text: str, *flags: str) -> Any:
 
 def command(
     scenario: Annotated[
-        str, typer.Argument(metavar="SCENARIO", help=f"One of {', '.join(SCENARIOS)}.")
+        str, typer.Argument(metavar="SCENARIO", help="blobs, sensors or transactions.")
     ],
     events: Annotated[
         str | None,

@@ -99,6 +99,19 @@ def test_a_busy_loop_is_reported_and_abandoned_questions_cost_it_nothing(monkeyp
     assert not asked
 
 
+def test_a_fast_feed_pays_for_bands_only_while_a_page_is_open(run, monkeypatch):
+    def bands_made():
+        run.send(noise(100), ["a"] * 100)
+        return run.results[-1].low is not None
+
+    assert bands_made()
+    monkeypatch.setattr(watch, "FAST", -1)
+    wait_for(lambda: not bands_made())
+    assert run.get("/api/key", key="a")["events"]["low"][0][-1] is None
+    wait_for(bands_made)
+    assert run.get("/api/key", key="a")["events"]["low"][0][-1] < 50
+
+
 def test_requests_are_checked(run):
     url = run.view.url
     assert url.startswith("http://127.0.0.1:")

@@ -36,15 +36,15 @@ class Events(NamedTuple):
     @classmethod
     def of(cls, batch: Batch, result: Result, first_serial: int) -> "Events":
         count = len(batch)
-        assert result.low is not None and result.high is not None
+        unknown = np.broadcast_to(np.nan, batch.values.shape)
         return cls(
             pa.nulls(count, pa.string()) if batch.keys is None else batch.keys.cast(pa.string()),
             np.arange(first_serial, first_serial + count),
             np.full(count, "NaT", "datetime64[ns]") if batch.times is None else batch.times,
             result.anomaly,
             batch.values,
-            result.low,
-            result.high,
+            unknown if result.low is None else result.low,
+            unknown if result.high is None else result.high,
         )
 
     @classmethod
@@ -59,7 +59,7 @@ class Events(NamedTuple):
 
     def take(self, rows: NDArray[np.int64]) -> "Events":
         arrays: Iterable[Any] = self[1:]
-        return self._make([self.keys.take(rows), *(array.take(rows, axis=0) for array in arrays)])
+        return Events(self.keys.take(rows), *(array.take(rows, axis=0) for array in arrays))
 
     def rows_of(self, keys: pa.Array) -> NDArray[np.int64]:
         return np.flatnonzero(pc.is_in(self.keys, keys).to_numpy(zero_copy_only=False))

@@ -1,5 +1,6 @@
 """Watch a run on the loop's thread, and answer there the questions of other threads."""
 
+import math
 import time
 from collections import OrderedDict, deque
 from collections.abc import Callable, Mapping
@@ -23,6 +24,9 @@ CHOSEN = 16  # keys that stay followed after the page has shown them
 RATE_SAMPLES = 120
 RATE_PERIOD = 1.0  # seconds
 PATIENCE = 3.0  # seconds that a question waits for the loop
+# Bands cost a good part of what scoring does. A fast feed gets them only while a page is open.
+FAST = 100_000  # events a second
+PAGE_GONE = 30.0  # seconds without a question
 LOOP_SHARE = 0.05  # of the loop's time that answers may take, however many pages ask
 
 
@@ -57,9 +61,8 @@ class KeyFacts(NamedTuple):
 class Watch:
     """An Observer. Only `ask` may be called from another thread."""
 
-    wants_bands = True
-
     def __init__(self) -> None:
+        self.wants_bands = True
         self.tally = Tally()
         self._latest: Events | None = None
         self._features: tuple[str, ...] = ()
@@ -72,7 +75,7 @@ class Watch:
         self._rates: deque[float] = deque(maxlen=RATE_SAMPLES)
         self._sampled: tuple[float, int] | None = None
         self._questions: deque[tuple[Callable[[], Any], Future[Any]]] = deque(maxlen=64)
-        self._next_answer = 0.0
+        self._next_answer = -math.inf
 
     def observe(self, batch: Batch, result: Result, seconds: float) -> None:
         for incident in result.incidents[-REMEMBERED:]:
@@ -95,6 +98,8 @@ class Watch:
             for _ in range(len(self._questions)):
                 self._answer(*self._questions.popleft())
             self._next_answer = now + min(1.0, (time.monotonic() - now) / LOOP_SHARE)
+        fast = bool(self._rates) and self._rates[-1] > FAST
+        self.wants_bands = not fast or now < self._next_answer + PAGE_GONE
 
     def ask(self, question: Callable[[], T]) -> T:
         """Have the loop's thread call `question`. Raises TimeoutError while the loop is busy."""
