@@ -99,7 +99,7 @@ def _shaped(name: str, value: Any, from_flag: bool) -> Any:
         return dict(_entry(name, text, kind) for text in texts)
     if isinstance(kind, types.ListType):
         try:
-            return _toml_value(value)
+            return _toml_value(texts[0])
         except ValueError as error:
             raise SettingsError(f"{name} takes a TOML array: {error}") from None
     return None if value == "" and FIELDS[name].default is None else value

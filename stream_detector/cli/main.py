@@ -7,7 +7,6 @@ import sys
 from collections import defaultdict
 from collections.abc import Sequence
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Annotated, Any
 
 import typer
@@ -84,8 +83,7 @@ def build_app(arguments: Sequence[str] = ()) -> typer.Typer:
     )
     app.callback()(_top)
     for name in [name for name in COMMANDS if name in arguments[:1]] or COMMANDS:
-        if find_spec(f"{__package__}.{name}"):
-            app.command(name, cls=_Grouped)(import_module(f"{__package__}.{name}").command)
+        app.command(name, cls=_Grouped)(import_module(f"{__package__}.{name}").command)
     return app
 
 

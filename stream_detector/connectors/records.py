@@ -173,11 +173,9 @@ def _own_row(incident: Incident) -> int | None:
 
 def _incidents(batch: Batch, result: Result) -> list[IncidentRecord]:
     records = []
+    control_position = batch.control.position if batch.control else None
     for each in result.incidents:
-        if each.row >= 0:
-            position = int(batch.positions[each.row])
-        else:
-            position = batch.control.position if batch.control else None
+        position = int(batch.positions[each.row]) if each.row >= 0 else control_position
         records.append(
             IncidentRecord(
                 *(each.id, each.key, each.time, each.status, each.kind, each.severity),

@@ -1,5 +1,8 @@
 """The sink for standard output and files."""
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from stream_detector.connectors.outputs import Output
 from stream_detector.connectors.records import ENCODER, Emit, Records
 from stream_detector.connectors.writers import (
@@ -12,9 +15,9 @@ from stream_detector.events.batch import Batch
 from stream_detector.result import Reason, Result
 
 _ON_A_TERMINAL = {
-    "incidents": ["time", "position", "key", "status", "kind", "severity", "peak", "outcome"],
-    "anomalies": ["time", "position", "key", "score", "alert"],
-    "all": ["time", "position", "key", "score", "anomaly", "alert", "warming"],
+    "incidents": ["status", "severity", "peak"],
+    "anomalies": ["score", "alert"],
+    "all": ["score", "anomaly", "alert", "warming"],
 }
 
 
@@ -39,8 +42,7 @@ class FileSink:
         explain = _as_json if isinstance(self._writer, ParquetWriter) else str
         table = self._records.table(batch, result, explain)
         if isinstance(self._writer, TerminalWriter):
-            kept = [f"kept.{name}" for name in batch.kept]
-            table = table.select([*_ON_A_TERMINAL[self._records.emit], *kept, "reason"])
+            table = _narrowed(table, batch, self._records.emit)
         self._writer.write(table)
 
     def flush(self) -> None:
@@ -56,9 +58,16 @@ class FileSink:
         self._writer.write(self._records.schema(self._kept or ()).empty_table())
 
 
-def open_sink(to: str, emit: Emit = "incidents") -> FileSink:
-    """A sink that replaces the file `to`, or writes to standard output (`-`)."""
-    return FileSink(Output(to), Records(emit, counted=0))
+def _narrowed(table: pa.Table, batch: Batch, emit: Emit) -> pa.Table:
+    """What a person wants to see, which leaves most of the line for the reason."""
+    columns = dict(zip(table.column_names, table.columns, strict=True))
+    columns["time"] = pc.floor_temporal(columns["time"], unit="second")
+    if emit == "incidents":
+        columns["status"] = pc.coalesce(columns["outcome"], columns["status"])
+        columns["reason"] = pc.coalesce(columns["reason"], columns["kind"])
+    names = ["position" if batch.times is None else "time", *["key"] * (batch.keys is not None)]
+    names += [*_ON_A_TERMINAL[emit], *(f"kept.{name}" for name in batch.kept), "reason"]
+    return pa.table({name: columns[name] for name in names})
 
 
 def _as_json(reason: Reason) -> str:

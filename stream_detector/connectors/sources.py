@@ -19,8 +19,3 @@ def open_source(
     from stream_detector.connectors.files import open_file
 
     return open_file(source, options, roles, start)
-
-
-def position_name(source: str) -> str:
-    """What a position in this source counts."""
-    return "row" if source.startswith("sim://") or source.lower().endswith(".parquet") else "line"

@@ -159,7 +159,7 @@ class TerminalWriter(Writer):
             return
         rows = list(zip(*(_shown(column) for column in table.columns), strict=True))
         if self._widths is None:
-            self._widths = [max(len(cell), 8) for cell in rows[0]]
+            self._widths = [max(len(cell), 9) for cell in rows[0]]
             rows.insert(0, tuple(printable(name).upper() for name in table.column_names))
         lines = []
         for row in rows:

@@ -45,7 +45,7 @@ class Paced(Relay):
             while done < len(batch):
                 yield from self._wait(due[done])
                 upto = int(np.searchsorted(due, self._clock(), side="right"))
-                yield _part(batch, done, upto)
+                yield part_of(batch, done, upto)
                 done = upto
 
     def _due(self, batch: Batch) -> NDArray[np.float64]:
@@ -69,7 +69,7 @@ class Paced(Relay):
                 yield None
 
 
-def _part(batch: Batch, start: int, stop: int) -> Batch:
+def part_of(batch: Batch, start: int, stop: int) -> Batch:
     """Events start to stop, with the bad records that lie before the next event."""
     rows, last = slice(start, stop), stop == len(batch)
 

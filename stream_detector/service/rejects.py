@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from stream_detector.connectors.outputs import Output
 from stream_detector.connectors.records import ENCODER
@@ -17,11 +17,11 @@ SECONDS_BETWEEN_LATER = 60
 
 
 class RejectReporter:
-    """An observer. `place` is the word for a position, and may mention `{partition}`."""
+    """An observer. `place` gives the word for a position in a batch, such as "line"."""
 
     wants_bands = False
 
-    def __init__(self, place: str, dead_letters: Output | None = None) -> None:
+    def __init__(self, place: Callable[[Batch], str], dead_letters: Output | None = None) -> None:
         self._place, self._dead_letters = place, dead_letters
         self._count = 0
         self._quiet_until: float | None = None
@@ -31,7 +31,7 @@ class RejectReporter:
             return
         if self._dead_letters:
             self._dead_letters.write(ENCODER.encode_lines(map(_dead_letter, batch.rejects)))
-        place = self._place.format(partition=batch.partition)
+        place = self._place(batch)
         for reject in batch.rejects[: max(0, LOGGED_AT_FIRST - self._count)]:
             log.warning("skipped %s", _describe(place, reject))
         self._count += len(batch.rejects)

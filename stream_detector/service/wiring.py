@@ -13,7 +13,7 @@ from stream_detector.connectors.outputs import Output, check_distinct
 from stream_detector.connectors.ports import Sink, Source, Telemetry
 from stream_detector.connectors.records import Records
 from stream_detector.connectors.sinks import FileSink
-from stream_detector.connectors.sources import open_source, position_name
+from stream_detector.connectors.sources import open_source
 from stream_detector.connectors.writers import format_of
 from stream_detector.detector import Detector
 from stream_detector.errors import SettingsError
@@ -120,7 +120,8 @@ def _from_kafka(
     opened = open_kafka(options, amended(Settings(), given), given, telemetry, file_sink)
     source, keeper, sink = stack.enter_context(opened)
     summary = Summary(keeps_state=True, resumed=True)
-    return _Parts(source, keeper, sink, summary, RejectReporter("partition {partition}, offset"))
+    rejects = RejectReporter(lambda batch: f"partition {batch.partition}, offset")
+    return _Parts(source, keeper, sink, summary, rejects)
 
 
 def _from_one_partition(
@@ -134,7 +135,7 @@ def _from_one_partition(
         options = folder.options
     keeper = folder or MemoryKeeper(amended(Settings(), given))
     start = (folder.roles, folder.position) if folder else ()
-    source: Source = stack.enter_context(closing(open_source(options.source, options, *start)))
+    opened = stack.enter_context(closing(open_source(options.source, options, *start)))
 
     open_output = folder.output if folder else Output
     records = Records(options.emit, counted=keeper.detectors[0].stats().events)
@@ -144,6 +145,7 @@ def _from_one_partition(
         dead_letters = stack.enter_context(closing(open_output(options.dead_letters)))
 
     summary = Summary(keeps_state=bool(folder), resumed=bool(folder and folder.roles))
+    source: Source = opened
     if folder:
         folder.sink = sink
         source = Relay(source, folder.watch)
@@ -152,7 +154,7 @@ def _from_one_partition(
     if options.listen or options.speed:  # otherwise the first batch loads just what it needs
         Detector.compile(keeper.detectors[0].settings)
     telemetry.ready = True
-    rejects = RejectReporter(position_name(options.source), dead_letters)
+    rejects = RejectReporter(lambda _: getattr(opened, "position_name", "row"), dead_letters)
     return _Parts(Relay(source, summary.guard), keeper, sink, summary, rejects)
 
 

@@ -9,12 +9,13 @@ import pyarrow.parquet
 import pytest
 
 from stream_detector.connectors import outputs, writers
-from stream_detector.connectors.sinks import open_sink
+from stream_detector.connectors.records import Records
+from stream_detector.connectors.sinks import FileSink
 from stream_detector.connectors.sources import open_source
 from stream_detector.detector import Detector
 from stream_detector.events.roles import FieldOptions
 from stream_detector.service.loop import score_batch
-from stream_detector.service.pacing import _part
+from stream_detector.service.pacing import part_of
 from tests.support.command import HEADER, readings, save, start
 
 FORMATS = ["jsonl", "csv", "jsonl.gz", "csv.gz", "parquet"]
@@ -54,10 +55,11 @@ def test_output_bytes_do_not_depend_on_batching(tmp_path, emit, monkeypatch):
     with closing(open_source(str(feed), FieldOptions(keep=("rpm",)))) as source:
         batches = list(filter(None, source.batches()))
     for size in (1, 7, 10_000):
-        detector, sinks = Detector(), [open_sink(f"{size}.{each}", emit) for each in FORMATS]
+        detector = Detector()
+        sinks = [FileSink(outputs.Output(f"{size}.{each}"), Records(emit, 0)) for each in FORMATS]
         for batch in batches:
             for first in range(0, len(batch), size):
-                part = _part(batch, first, min(first + size, len(batch)))
+                part = part_of(batch, first, min(first + size, len(batch)))
                 result = score_batch(detector, part)
                 for sink in sinks:
                     sink.write(part, result)

@@ -173,7 +173,7 @@ def test_a_terminal_gets_a_table_and_progress_but_no_escape_codes_from_the_data(
             raise OSError  # Linux raises at the end; other systems return nothing
     assert process.returncode == 0
     text = shown.decode()
-    assert re.search(r"TIME +POSITION +KEY +STATUS", text) and "incidents" in text
+    assert re.search(r"TIME +KEY +STATUS", text) and "incidents" in text
     assert r"b\x1b]0;owned\x07\x9b[red]" in text
     assert "\x1b]" not in text and "\x9b" not in text
 
