@@ -54,7 +54,7 @@ spec:
             timeoutSeconds: 5
           resources:
             requests: {cpu: 500m, memory: 1Gi}
-            limits: {memory: 2Gi}
+            limits: {memory: 2Gi}  # raise it with the number of keys
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

@@ -3,19 +3,18 @@
 import itertools
 import platform
 from collections.abc import Iterator, Mapping, Sequence
-from importlib.metadata import distributions
 from typing import Any
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 from prometheus_client.metrics_core import Metric
 
+from stream_detector import __version__
 from stream_detector.connectors.ports import Telemetry
 from stream_detector.events.batch import REJECT_REASONS
 from stream_detector.result import KINDS, OUTCOMES, SEVERITIES, STATUSES
 from stream_detector.service.tally import SCORE_BOUNDS, SECONDS_BOUNDS, Tally
 
 PREFIX = "stream_detector"
-VERSION = next((found.version for found in distributions(name="stream-detector")), "uninstalled")
 
 
 def event_metrics(tally: Tally) -> Iterator[Metric]:
@@ -65,7 +64,7 @@ def incident_metrics(tally: Tally, named: int) -> Iterator[Metric]:
 
 
 def service_metrics(telemetry: Telemetry, healthy: bool) -> Iterator[Metric]:
-    build = {(VERSION, platform.python_version()): 1}
+    build = {(__version__, platform.python_version()): 1}
     yield gauge("build_info", "Always 1.", build, "version", "python")
     yield gauge("healthy", "1 while the run loop is alive.", healthy)
     yield gauge("ready", "1 once compiled and restored.", telemetry.ready)

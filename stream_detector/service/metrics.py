@@ -24,7 +24,8 @@ from stream_detector.service.worst import WorstIncidents
 
 TEXT_FORMAT = "text/plain; version=0.0.4; charset=utf-8"
 STALL_SECONDS = 60  # an idle loop still passes twice a second
-SURVEY_SECONDS = 0.25
+SURVEY_SHARE = 0.02  # of the loop's time; finding the worst incidents walks every key
+SOONEST_SURVEY, LATEST_SURVEY = 0.25, 2.0
 
 
 class Metrics:
@@ -53,8 +54,10 @@ class Metrics:
         with self._lock:
             self._tally.add(batch, result, seconds)
         self._worst.note(batch.partition, result.incidents, self._clock())
-        if result.evictions and not all(map(self._has_model, self._tally.worst)):
-            self._next_survey = 0.0
+        shown = self._tally.worst
+        first_incident = result.incidents and not shown
+        if first_incident or (result.evictions and not all(map(self._has_model, shown))):
+            self._next_survey = 0.0  # the very next scrape must show it
 
     def _has_model(self, incident: Incident) -> bool:
         return any(incident.key in detector for detector in self._surveyed.values())
@@ -74,8 +77,8 @@ class Metrics:
             self._tally.open_incidents = sum(each.open_incidents for each in stats)
             self._tally.worst = worst
         self._surveyed = detectors
-        # However many incidents are open, surveys take at most 2% of the loop's time.
-        self._next_survey = now + max(SURVEY_SECONDS, 50 * (self._clock() - now))
+        pause = (self._clock() - now) / SURVEY_SHARE
+        self._next_survey = now + min(max(pause, SOONEST_SURVEY), LATEST_SURVEY)
 
     def healthy(self) -> bool:
         """True before the first pass too: a slow start is for /readyz to report."""

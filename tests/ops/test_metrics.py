@@ -183,7 +183,7 @@ def test_series_follow_a_partition_and_counters_stay(start):
 
 
 def test_odd_keys_stay_text_and_promtool_accepts_the_scrape(start):
-    keys = ['a"} 1\nforged_metric 1', "back\\slash\r", "Kühlturm ☃", None]
+    keys = ['a"} 1\nforged_metric 1', "back\\slash\r\0", "Kühlturm ☃", None]
     worker = start(named=10, keys=keys)
     worker.detectors[1] = Detector.from_bytes(worker.detectors[0].to_bytes())
     worker.telemetry.lag.update({0: 7, 1: 0})

@@ -129,7 +129,7 @@ def test_a_thousand_sensors_failing_at_once_send_one_notification(stack):
 def test_every_query_of_the_dashboard_and_the_rules_works_on_a_real_run(stack):
     stack.start_detectors("detector-1", "detector-2")
     monitoring, began = stack.monitor(), time.time()
-    stack.start("simulator", "--rate=3000", "--inject=stuck:pump-000*@100/900")
+    stack.start("simulator", "--rate=8000", f"--inject=stuck:pump-000*@{CALM}/900")
     wait_for(lambda: stack.total("open_incidents"))
     stack.writer.send([b"not json"])
     stack.writer.flush()

@@ -156,7 +156,8 @@ class Monitoring(contextlib.ExitStack):
         [managers], [job] = config["alerting"]["alertmanagers"], config["scrape_configs"]
         for section, urls in ((managers, [alertmanager]), (job, self.targets)):
             section["static_configs"] = [{"targets": [u.removeprefix("http://") for u in urls]}]
-        return self._start(program, config, f"--storage.tsdb.path={self.folder / 'series'}")
+        storage = f"--storage.tsdb.path={self.folder / 'series'}"
+        return self._start(program, config, storage, shortened("--rules.alert.resend-delay=1m"))
 
     def _start(self, program, config, *flags):
         path = self.folder / f"{Path(program).name}.yml"
