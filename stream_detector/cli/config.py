@@ -131,7 +131,7 @@ def _toml_value(text: str) -> Any:
 def _check_names(name: str, value: Any, kind: types.Type) -> None:
     """msgspec refuses a wrong choice or a wrong nested name too, but offers no right one."""
     kind = bare(kind)
-    if isinstance(kind, types.LiteralType) and value not in kind.values:
+    if isinstance(kind, types.LiteralType) and value not in (None, *kind.values):
         choices = [str(choice) for choice in kind.values]
         raise SettingsError(f"{unknown_name(name, str(value), choices)} ({', '.join(choices)})")
     if isinstance(kind, types.ListType) and isinstance(value, list):

@@ -71,6 +71,8 @@ def _check(options: RunOptions) -> None:
     for name in ("group", "state_topic", "seed_state", "schema_registry"):
         if getattr(options, name) and not from_kafka:
             log.warning("%s is ignored: it is a setting for a Kafka source", name)
+    if "://" in (options.dead_letters or ""):
+        raise SettingsError("--dead-letters takes a file, or with a Kafka source a topic's name")
     if "://" in options.to and not is_kafka(options.to):
         raise SettingsError("--to takes a file, - or kafka://host:port/topic")
     if (
@@ -141,7 +143,7 @@ def _from_one_partition(
     records = Records(options.emit, counted=keeper.detectors[0].stats().events)
     sink = stack.enter_context(closing(_open_sink(options, records, open_output)))
     dead_letters = None
-    if options.dead_letters:
+    if options.dead_letters and options.dead_letters != "none":
         dead_letters = stack.enter_context(closing(open_output(options.dead_letters)))
 
     summary = Summary(keeps_state=bool(folder), resumed=bool(folder and folder.roles))

@@ -66,6 +66,7 @@ def test_control_events_reset_a_key(run, tmp_path):
         (["feed.csv", "--config", "absent.toml"], "absent.toml: No such file"),
         (["feed.csv", "--to", "absent/out.jsonl"], "can't write to absent/out.jsonl"),
         (["feed.csv", "--to", "s3://bucket/a"], "--to takes"),
+        (["feed.csv", "--dead-letters", "kafka://broker/a"], "--dead-letters takes"),
         (["feed.csv", "--to", "a.parquet.gz"], "compressed already"),
         (["feed.csv", "--to", "a.parquet", "--state", "state"], "can't be continued"),
         (["feed.csv", "--state", "feed.csv"], "can't serve as a state folder"),
