@@ -13,7 +13,7 @@ from stream_detector.events.limits import MAX_KEY_BYTES
 from stream_detector.events.numbers import read_numbers
 from stream_detector.events.roles import CONTROL, Roles
 from stream_detector.events.rows import Faults, Rows, as_mask
-from stream_detector.events.text import as_text, read_key, read_text
+from stream_detector.events.text import read_key, read_text
 from stream_detector.events.times import TimeReader
 
 
@@ -47,7 +47,7 @@ def assemble(rows: Rows, roles: Roles, time_reader: TimeReader, since: int) -> I
     for name in roles.categories:
         batch.categories[name] = read_text(rows.column(name))
         note("bad_value", name, _overlong(batch.categories[name]))
-    batch.kept = {name: as_text(rows.column(name)) for name in roles.keep}
+    batch.kept = {name: read_text(rows.column(name)) for name in roles.keep}
     empty = np.flatnonzero(np.isnan(by_feature).all(axis=0)).tolist()
     note("no_features", "", dict.fromkeys(empty, "no feature has a value"))
 

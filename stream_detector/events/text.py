@@ -1,5 +1,6 @@
 """Keys, categories and kept fields: text, whatever type they came in."""
 
+import string
 import unicodedata
 from collections.abc import Sequence
 from typing import Any
@@ -14,6 +15,7 @@ MISSING = frozenset(
     {"", "na", "n/a", "n.a.", "nan", "nat", "null", "none", "nil", "missing", "\\n", "<na>", "?"}
     | {"-", "--", "\N{EN DASH}", "\N{EM DASH}", "#n/a", "#value!", "#div/0!", "#ref!", "#num!"}
 )
+PADDING = string.whitespace + "\0"
 NULL = pa.nulls(1, pa.string())[0]
 
 
@@ -58,15 +60,20 @@ def as_text(column: Column) -> pa.Array:
 
 def read_text(column: Column) -> pa.Array:
     """Text in one spelling: no padding, accents composed, and null for empty."""
-    text = pc.utf8_trim_whitespace(as_text(column))
+    text = pc.ascii_trim(as_text(column), PADDING)
     if pc.all(pc.string_is_ascii(text)).as_py() is False:
         coded = text.dictionary_encode()
-        composed = [unicodedata.normalize("NFC", value) for value in coded.dictionary.to_pylist()]
+        composed = list(map(_composed, coded.dictionary.to_pylist()))
         text = pa.array(composed, pa.string()).take(coded.indices)
     lengths = pc.binary_length(text)
     if pc.min(lengths).as_py() == 0:
         return pc.if_else(lengths.cast(pa.bool_()), text, NULL)
     return text
+
+
+def _composed(text: str) -> str:
+    spaced = text.replace("\N{NO-BREAK SPACE}", " ").replace("\N{ZERO WIDTH NO-BREAK SPACE}", "")
+    return unicodedata.normalize("NFC", spaced).strip()
 
 
 def read_key(columns: Sequence[Column]) -> pa.Array:

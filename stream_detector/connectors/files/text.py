@@ -112,10 +112,10 @@ class TextSource:
         if self._kind != "csv":
             return JsonLines(Shape(None), SAMPLE_ROWS)
         text = as_utf8(b"".join(block.data for block in head)).decode().lstrip("\ufeff")
-        if "\0" in text[:400]:
-            raise InputError("this is not text; if it is, set --encoding")
         lines = text.split("\n", HEAD_LINES)[:-1]
         layout = find_layout(lines, self._options.delimiter)
+        if "\0" in ("".join(layout.names) if layout and layout.header else text[:400]):
+            raise InputError("this is not text; if it is, set --encoding")
         if layout is None and last and sum(bool(line.strip()) for line in lines) > 1:
             raise InputError(
                 f"found no table with numbers in the first {len(lines)} lines; "
