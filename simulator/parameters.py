@@ -23,7 +23,7 @@ class ParameterError(ValueError):
 class Parameters(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """None stands for the scenario's own default."""
 
-    events: Annotated[int, Meta(ge=0, le=10**15)] | None = None  # None is endless
+    events: Annotated[int, Meta(ge=1, le=10**15)] | None = None  # None is endless
     seed: Annotated[int, Meta(ge=0, le=2**63 - 1)] = 0
     keys: Annotated[int, Meta(ge=1, le=2_000_000)] | None = None
     interval: Annotated[float, Meta(ge=0.001, le=2_592_000)] | None = None  # seconds, per key

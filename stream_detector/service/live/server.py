@@ -65,12 +65,13 @@ class LiveView(Watch):
             shown = [features.index(query["feature"]), *shown[:-1]]
         answer: dict[str, Any] = {"features": features, "shown": shown, "incidents": incidents}
         if model is not None:
-            centroids = np.reshape(model["centroids"], (-1, len(features) or 1))
+            # Stored state may have the features in another order than the input.
+            columns = dict(zip(model["features"], np.transpose(model["centroids"]), strict=False))
             answer["model"] = {
                 "status": model["status"],
                 "events": model["events"],
                 "weights": model["weights"],
-                "centroids": centroids[:, shown].T.tolist(),
+                "centroids": [columns[features[n]].tolist() for n in shown] if columns else [],
             }
         if (events := pick(pieces, key, POINTS, around)) is not None:
             timed = not np.isnat(events.times).any()
