@@ -108,7 +108,11 @@ export function drawSeries(element, events, column, incidents) {
     ],
     {
       margin: { l: 46, r: 6, t: 4, b: events.times ? 30 : 20 },
-      xaxis: { type: events.times ? "date" : "linear", nticks: 7, tickangle: 0 },
+      xaxis: {
+        type: events.times ? "date" : "linear",
+        nticks: Math.round(element.clientWidth / 70),
+        tickangle: 0,
+      },
       yaxis: extent(y, low, high),
       shapes: events.times ? spans(events, incidents) : [],
     },
