@@ -217,7 +217,7 @@ tests:
         exp_alerts:
           - exp_labels: {job: stream-detector, instance: a, severity: critical}
             exp_annotations:
-              summary: "stream-detector: a is still starting or restoring"
+              summary: "stream-detector: a is not ready to score"
               runbook_url: docs/alerting.md#streamdetectornotready
 
   - name: a snapshot is stale only while changes wait for it

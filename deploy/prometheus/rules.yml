@@ -132,7 +132,7 @@ groups:
         labels:
           severity: critical
         annotations:
-          summary: "{{ $labels.job }}: {{ $labels.instance }} is still starting or restoring"
+          summary: "{{ $labels.job }}: {{ $labels.instance }} is not ready to score"
           runbook_url: docs/alerting.md#streamdetectornotready
 
       # An old snapshot is no fault while nothing has changed since.

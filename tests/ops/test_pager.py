@@ -126,6 +126,20 @@ def test_a_thousand_sensors_failing_at_once_send_one_notification(stack):
     assert "pump-0" in page["commonAnnotations"]["description"]
 
 
+def test_named_incidents_move_to_a_joining_worker(stack):
+    stack.start_detectors("detector-1")
+    stack.send(fleet(16, CALM + 60, f"stuck:*@{CALM}/60"))
+    stack.start_detectors("detector-2")
+
+    def shared_out():
+        first, second = (Scrape(url).named() for url in stack.workers)
+        return first and second and len(first + second) == len({*first, *second}) == 16
+
+    wait_for(shared_out)
+    assert stack.total("open_incidents") == 16
+    assert stack.total("events_total") == stack.sent  # the replay is not counted again
+
+
 def test_every_query_of_the_dashboard_and_the_rules_works_on_a_real_run(stack):
     stack.start_detectors("detector-1", "detector-2")
     monitoring, began = stack.monitor(), time.time()
