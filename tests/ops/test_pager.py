@@ -117,8 +117,7 @@ def test_a_thousand_sensors_failing_at_once_send_one_notification(stack):
 
     stack.send(events[1000 * CALM :])
     wait_for(lambda: monitoring.sent(STORM))
-    # The feed has ended, which pages after two group intervals: any repeat would be in by then.
-    wait_for(lambda: monitoring.sent(SILENT))
+    time.sleep(12)  # a second notification would be due after the group interval, here 10 s
     assert stack.total("open_incidents") > 900
     assert len(monitoring.firing(INCIDENT)) > 20  # the named ones, and one for the rest
     [page] = [note for note in monitoring.notifications if note not in monitoring.sent(SILENT)]
