@@ -15,8 +15,7 @@ log = logging.getLogger("stream_detector")
 
 MOST_REJECTED = 0.9  # share of the records
 MOST_WARMING = 0.95  # share of the events
-FEW_RECORDS = 100  # so few bad records after earlier good ones say nothing about the input
-SMALL_INPUT = 2  # times the warm-up; a shorter input is too short rather than wrong
+FEW_RECORDS = 100  # so few say nothing about the options or the input as a whole
 
 
 class Summary:
@@ -65,7 +64,7 @@ class Summary:
         stats = [detector.stats() for detector in self._detectors]
         keys = sum(sum(each.keys.values()) + each.evictions for each in stats)
         learnt, warmup = sum(each.events for each in stats), self._detectors[0].settings.warmup
-        small = learnt <= SMALL_INPUT * warmup
+        small = learnt <= FEW_RECORDS
         one_off = keys >= 0.9 * learnt and not small
         advice = "nearly every event has a key of its own, so choose another --key"
         if warming < MOST_WARMING * events:

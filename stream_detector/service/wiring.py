@@ -53,13 +53,14 @@ def run(options: RunOptions, given: Mapping[str, Any], stop: threading.Event) ->
         gc.freeze()  # or each full collection walks all of numba, and holds up scrapes meanwhile
         stack.callback(gc.unfreeze)
         loop.run(source, keeper, sink, observers, stop)
+        summary.check_rejects()
+        if not stop.is_set():
+            summary.check_warming()
         if summary.tally.events and not is_kafka(options.source):
+            # Even a run with nothing to report replaces the outputs of an earlier one.
             sink.flush()
             rejects.flush()
     log.info("%s%s", "stopped after " * stop.is_set(), summary.line())
-    summary.check_rejects()
-    if not stop.is_set():
-        summary.check_warming()
 
 
 def _check(options: RunOptions) -> None:
@@ -75,22 +76,18 @@ def _check(options: RunOptions) -> None:
         raise SettingsError("--dead-letters takes a file, or with a Kafka source a topic's name")
     if "://" in options.to and not is_kafka(options.to):
         raise SettingsError("--to takes a file, - or kafka://host:port/topic")
-    if (
-        not is_kafka(options.to)
-        and format_of(options.to) == "parquet"
-        and (options.state or from_kafka)
-    ):
+    to_file = None if is_kafka(options.to) else options.to
+    if to_file and format_of(to_file) == "parquet" and (options.state or from_kafka):
         raise SettingsError(
             "a Parquet file can't be continued after a crash; with --state or a Kafka source, "
             "write .jsonl or .csv"
         )
-    files = [options.source, options.to, None if from_kafka else options.dead_letters]
+    in_use = [options.source]
     if options.state:
-        files += [os.path.join(options.state, name) for name in (snapshots.FILE, "lock")]
-    for index in (1, 2):
-        if (output := files[index]) and not is_kafka(output):
-            others = [name for at, name in enumerate(files) if name and at != index]
-            check_distinct(output, *others)
+        in_use += [os.path.join(options.state, name) for name in (snapshots.FILE, "lock")]
+    for output in filter(None, [to_file, None if from_kafka else options.dead_letters]):
+        check_distinct(output, *in_use)
+        in_use.append(output)
 
 
 def _serve(stack: ExitStack, options: RunOptions, telemetry: Telemetry) -> list[loop.Observer]:

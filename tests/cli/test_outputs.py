@@ -118,6 +118,11 @@ def test_a_redirection_to_or_from_the_same_file_is_refused(feed):
 def test_a_run_that_fails_at_its_start_leaves_the_output_alone(run, feed, tmp_path, suffix):
     output = save(tmp_path / f"out.{suffix}", ["precious"])
     garbage = save(tmp_path / "garbage.jsonl", ["{oops\n"] * 50, "")
-    for arguments in (["absent.csv"], [garbage], [feed, "--features", "absent"]):
+    for arguments in (
+        ["absent.csv"],
+        [garbage],
+        [feed, "--features", "absent"],
+        [feed, "--warmup", 2000],
+    ):
         assert run(*arguments, "--to", output).error
         assert output.read_text() == HEADER + "precious"

@@ -9,7 +9,6 @@ import contextlib
 import doctest
 import os
 import re
-import shlex
 import signal
 import subprocess
 import sys
@@ -92,11 +91,12 @@ def test_commands_that_are_only_shown_use_options_that_exist():
     commands = typer.main.get_command(build_app()).commands
     scripts = [text for page in PAGES for language, _, text in blocks(page) if language in SHELLS]
     lines = "\n".join(scripts).replace("\\\n", " ")
+    lines = re.sub(r"""'[^']*'|"[^"]*"|#.*""", "", lines)  # quoted text and comments
     calls = re.findall(r"(?:^|[|&] |bin/)stream-detector ([a-z]+)([^|&\n]*)", lines, re.MULTILINE)
     assert calls
     for name, arguments in calls:
         known = {flag for p in commands[name].params for flag in (*p.opts, *p.secondary_opts)}
-        words = [word.partition("=")[0] for word in shlex.split(arguments, comments=True)]
+        words = [word.partition("=")[0] for word in arguments.split()]
         assert {word for word in words if re.match(r"--?[a-zA-Z]", word)} <= {"--help", *known}
 
 
