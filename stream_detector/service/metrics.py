@@ -99,7 +99,7 @@ def serve(metrics: Metrics, address: str) -> Server:
     routes = {
         "/metrics": lambda _: Response(generate_latest(registry), TEXT_FORMAT),
         "/healthz": lambda _: _check(metrics.healthy(), "the run loop has stalled"),
-        "/readyz": lambda _: _check(metrics.telemetry.ready, "compiling, restoring or cut off from Kafka"),
+        "/readyz": lambda _: _check(metrics.telemetry.ready, "starting, restoring or no broker"),
     }
     return Server(address, routes)
 
