@@ -1,4 +1,4 @@
-"""Kafka to Kafka, exactly once, on a real broker. Our CPU time includes the start of the command."""
+"""Kafka to Kafka, exactly once, on a real broker. Our CPU time includes start-up."""
 
 import importlib.util
 import tempfile

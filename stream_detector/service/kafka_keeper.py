@@ -80,7 +80,7 @@ class KafkaKeeper:
         interval = BACKLOG_COMMIT_SECONDS if behind else COMMIT_SECONDS
         if (
             time.monotonic() - self._last_commit >= interval
-            or any(each.saving and not each.live for each in everyone)
+            or any(each.saving for each in everyone)
             or sum(each.position - each.committed for each in everyone if each.live)
             >= MAX_UNCOMMITTED_EVENTS
         ):

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from stream_detector.connectors.kafka.cluster import Cluster, ClusterError, Topic
+from stream_detector.connectors.kafka.internals import Packed
 from stream_detector.connectors.kafka.membership import Membership
-from stream_detector.connectors.kafka.sink import Packed
 from stream_detector.connectors.kafka.snapshots import Saved, StateTopic
-from stream_detector.connectors.kafka.transactions import Message, Transactions
+from stream_detector.connectors.kafka.transactions import Transactions
 from stream_detector.connectors.ports import Telemetry
 from stream_detector.detector import Detector
 from stream_detector.service.kafka_folder import StateFolder
@@ -62,6 +62,7 @@ class Group:
                     "it was"
                 )
             self.store.grow(topic)
+            self.transactions.reset()  # its producer has the old count
 
 
 class Partition:
@@ -74,7 +75,7 @@ class Partition:
         self.position = 0  # the detector has learnt everything before it
         self.committed = 0  # results before it have been delivered
         self.limit = 0  # reading pauses here
-        self.outbox: list[Packed | Message] = []  # all that lies between committed and position
+        self.outbox: list[Packed] = []  # all that lies between committed and position
         self.unsaved_since = 0.0  # Unix time
         self.saving: Iterator[bool] | None = None  # the steps left of a snapshot
         self.overdue = False  # a snapshot should not wait for its interval

@@ -277,6 +277,13 @@ def test_split_keys_and_new_partitions_are_told(broker, source, capfd):
     assert len(delivered(broker, source, 1200)) == 1200
 
 
+def test_a_key_other_than_the_messages_own_is_told(broker, capfd):
+    source = broker.topic(2)
+    produce(broker, source, [event | {"site": "north"} for event in readings(400)], partition=0)
+    assert run(broker, source, "--key", "site") == 0
+    assert "not keyed by the events' key" in capfd.readouterr().err
+
+
 def test_from_kafka_to_a_file_and_from_a_file_to_kafka(broker, source, tmp_path):
     events, history, output = readings(1000), tmp_path / "in.jsonl", tmp_path / "out.jsonl"
     expected = feed(Detector(), events).score.tolist()

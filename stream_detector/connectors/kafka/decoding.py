@@ -5,8 +5,9 @@ from collections.abc import Iterator
 import msgspec
 import numpy as np
 import pyarrow as pa
+from kafka import TopicPartition
 
-from stream_detector.connectors.kafka.transactions import Message
+from stream_detector.connectors.kafka.internals import Message, Packed, pack_each
 from stream_detector.connectors.kafka.wire import Messages
 from stream_detector.events.avro import AvroError, Registry
 from stream_detector.events.batch import Batch, Reject
@@ -74,7 +75,11 @@ class DeadLetters:
         self._topic, self._partitions, self._source = topic, partitions, source
         self._room = max(max_bytes - _HEADROOM, 0)
 
-    def of(self, batch: Batch, messages: Messages) -> Iterator[Message]:
+    def of(self, batch: Batch, messages: Messages) -> list[Packed]:
+        place = TopicPartition(self._topic, batch.partition % self._partitions)
+        return pack_each(place, self._letters(batch, messages), self._room)
+
+    def _letters(self, batch: Batch, messages: Messages) -> Iterator[Message]:
         for reject in batch.rejects:
             key, value = None, reject.raw
             row = int(np.searchsorted(messages.offsets, reject.position))
@@ -91,10 +96,5 @@ class DeadLetters:
                 headers["truncated_from"] = len(value or b"")
                 key = key and key[: self._room // 2]
                 value = value and value[: self._room - len(key or b"")]
-            yield Message(
-                self._topic,
-                value,
-                b"" if key is None and value is None else key,  # the client refuses two nulls
-                [(name, str(text).encode(errors="replace")) for name, text in headers.items()],
-                batch.partition % self._partitions,
-            )
+            texts = [(name, str(text).encode(errors="replace")) for name, text in headers.items()]
+            yield Message(key, value, texts)

@@ -6,9 +6,9 @@ scoring it, and its transactional calls wait without a limit.
 
 import struct
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from crc32c import crc32c
 from kafka import KafkaConsumer, KafkaProducer, TopicPartition, errors
@@ -31,6 +31,12 @@ BLOCK_BYTES = 2 << 20
 _HEADER = struct.Struct(">qiibIhiqqq6xi")
 _LENGTH_END, _CRC_END = 12, 21
 _CODEC, _BROKER_TIME, _TRANSACTIONAL, _CONTROL = 7, 8, 16, 32
+
+
+class Message(NamedTuple):
+    key: bytes | None
+    value: bytes | memoryview | None
+    headers: list[tuple[str, bytes]] | None = None
 
 
 @dataclass(slots=True)
@@ -110,10 +116,30 @@ class Blocks(Fetcher.PartitionRecords):
         return Block(unpack(bodies, heads).between(self.fetch_offset, end), end, oversized), at
 
 
-def send_batch(
-    producer: KafkaProducer, partition: TopicPartition, body: bytes, count: int
-) -> FutureRecordMetadata:
-    """Queue `wire.pack`ed records, stamped with the present time, as `send` queues one."""
+class Packed(NamedTuple):
+    """The records of a batch, not yet compressed."""
+
+    partition: TopicPartition
+    body: bytes
+    records: int
+
+
+def pack_each(partition: TopicPartition, messages: Iterable[Message], size: int) -> list[Packed]:
+    """Like `wire.pack`, but slow, and for messages that have headers or no value."""
+    builders: list[MemoryRecordsBuilder] = []
+    for message in messages:
+        if not builders or not builders[-1].append(0, *message):
+            builders.append(MemoryRecordsBuilder(2, 0, size))
+            builders[-1].append(0, *message)
+    return [
+        Packed(partition, each._builder._buffer[_HEADER.size :], each.next_offset())
+        for each in builders
+    ]
+
+
+def send_batch(producer: KafkaProducer, packed: Packed) -> FutureRecordMetadata:
+    """Queue a batch, stamped with the present time, as `send` queues a record."""
+    partition, body, count = packed
     accumulator = producer._accumulator
     if partition.partition not in producer.partitions_for(partition.topic):
         raise errors.UnknownTopicOrPartitionError(partition)

@@ -3,7 +3,7 @@
 import collections
 import functools
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -13,20 +13,13 @@ from kafka.partitioner.default import murmur2
 from stream_detector.connectors.kafka import internals, wire
 from stream_detector.connectors.kafka.address import parse_address
 from stream_detector.connectors.kafka.cluster import Cluster, Topic
+from stream_detector.connectors.kafka.internals import Packed
 from stream_detector.connectors.records import ENCODER, Records
 from stream_detector.events.batch import Batch
 from stream_detector.result import Result
 
 Column: TypeAlias = pa.Array | Sequence[bytes | str | None]
 BATCHES_IN_FLIGHT = 32  # kafka-python's own queue has no bound
-
-
-class Packed(NamedTuple):
-    """A record batch that is ready to send."""
-
-    partition: TopicPartition
-    body: bytes
-    records: int
 
 
 @functools.lru_cache(1 << 16)
@@ -62,7 +55,21 @@ def _binary(column: Column) -> pa.Array:
 def result_messages(records: Records, batch: Batch, result: Result) -> tuple[Column, Column]:
     """Values and keys."""
     structs = records.structs(batch, result)
-    return list(map(ENCODER.encode, structs)), [record.key for record in structs]
+    if not structs:
+        return [], []
+    return split_lines(ENCODER.encode_lines(structs)), [record.key for record in structs]
+
+
+def split_lines(text: bytes) -> pa.Array:
+    """Without making an object of each.
+
+    >>> split_lines(b"one\\ntwo\\n").to_pylist()
+    [b'one', b'two']
+    """
+    ends = np.flatnonzero(np.frombuffer(text, np.uint8) == ord("\n"))
+    bounds = np.append(0, ends - np.arange(len(ends)))
+    buffers = [None, pa.py_buffer(bounds), pa.py_buffer(text.replace(b"\n", b""))]
+    return pa.Array.from_buffers(pa.large_binary(), len(ends), buffers)
 
 
 class TopicWriter:
@@ -85,7 +92,7 @@ class TopicWriter:
         size = self._cluster.settings["batch_size"]
         with self._explaining():
             for packed in pack_by_key(self._topic, values, keys, size):
-                self._in_flight.append(internals.send_batch(self._producer, *packed))
+                self._in_flight.append(internals.send_batch(self._producer, packed))
                 self._confirm(BATCHES_IN_FLIGHT)
 
     def flush(self) -> None:

@@ -20,8 +20,8 @@ from kafka.admin import OffsetSpec
 
 from stream_detector.connectors.kafka.address import parse_address
 from stream_detector.connectors.kafka.cluster import Cluster, Topic
-from stream_detector.connectors.kafka.internals import read_whole_batches
-from stream_detector.connectors.kafka.transactions import Message, Transactions
+from stream_detector.connectors.kafka.internals import Message, pack_each, read_whole_batches
+from stream_detector.connectors.kafka.transactions import Transactions
 from stream_detector.detector import Detector
 from stream_detector.errors import StateError
 from stream_detector.events.roles import Roles
@@ -134,7 +134,7 @@ class StateTopic:
         """Each proposal has its own key, or compaction would keep the last and not the first."""
         key = AGREEMENT + uuid.uuid4().hex.encode()
         transactions.begin()
-        transactions.write([Message(self.topic.name, msgspec.json.encode(agreement), key, None, 0)])
+        self._write(0, [Message(key, msgspec.json.encode(agreement))], transactions)
         transactions.commit()
 
     def bookmark(self, partition: int) -> str:
@@ -189,22 +189,21 @@ class StateTopic:
             checksum=crc32c(data),
         )
 
-        def write(pairs: Any) -> list[int]:
-            name = self.topic.name
-            return transactions.write(
-                Message(name, value, key, None, partition) for key, value in pairs
-            )
-
-        pairs, offsets = list(zip(keys, chunks, strict=True)), []
-        for first in range(0, len(pairs), CHUNKS_PER_COMMIT):
+        messages, offsets = list(map(Message, keys, chunks)), []
+        for first in range(0, len(messages), CHUNKS_PER_COMMIT):
             if first:
                 yield False
-            offsets += write(pairs[first : first + CHUNKS_PER_COMMIT])
-        stale = self._keys[partition].difference(keys)
-        write([(MANIFEST, msgspec.json.encode(manifest)), *dict.fromkeys(stale).items()])
+            offsets += self._write(partition, messages[first:][:CHUNKS_PER_COMMIT], transactions)
+        deletions = [Message(key, None) for key in self._keys[partition].difference(keys)]
+        last = [Message(MANIFEST, msgspec.json.encode(manifest)), *deletions]
+        self._write(partition, last, transactions)
         self._keys[partition], self._generations[partition] = set(keys), generation
         self._starts[partition] = offsets[0]
         yield True
+
+    def _write(self, number: int, messages: list[Message], transactions: Transactions) -> list[int]:
+        place = TopicPartition(self.topic.name, number)
+        return transactions.write(pack_each(place, messages, CHUNK_BYTES))
 
 
 def decode_stored(value: bytes | None, kind: type[T], place: str) -> T:

@@ -9,34 +9,32 @@ from stream_detector.events.batch import Batch
 
 log = logging.getLogger("stream_detector")
 MAX_KEYS = 100_000
-TIME_SHARE = 0.02  # past it, batches go unchecked; a key that is split now will be again
+# Past this allowance batches go unchecked. A key that is split now will be so again.
+FREE_SECONDS, TIME_SHARE = 0.1, 0.005
 _SPLIT = -1
-_ADVICE = "have the producer partition by the key, as Kafka does when it is the message's key"
+_ADVICE = "have the producer partition by the key (as Kafka does with the message's key)"
 
 
 class SplitKeys:
     def __init__(self, telemetry: Telemetry) -> None:
         self._telemetry = telemetry
         self._homes: dict[str | None, int] = {}
-        self._free_from = time.monotonic() - 1  # a second of credit
-        self._keyless_told = False
+        self._began, self._spent = time.monotonic(), 0.0
+        self._first_checked = False
 
     def watch(self, batch: Batch, messages: Messages, partitions: int) -> None:
         if partitions == 1 or not len(batch):
             return
-        # This shows even where each worker has only one of the partitions.
-        if not self._keyless_told and messages.keys.null_count == len(messages):
-            self._keyless_told = True
-            log.warning(
-                f"the messages have no Kafka key, and each of the {partitions} partitions has "
-                f"its own models; unless it does already, {_ADVICE}"
-            )
-        now, started = time.monotonic(), time.thread_time()
-        if batch.keys is None or now < self._free_from:
+        if not self._first_checked:
+            self._first_checked = True
+            self._check_message_key(batch, messages, partitions)
+        started = time.monotonic()
+        allowed = FREE_SECONDS + TIME_SHARE * (started - self._began)
+        if batch.keys is None or self._spent > allowed:
             return
         if len(self._homes) > MAX_KEYS:
             self._homes.clear()
-        for key in batch.keys.unique().to_numpy(zero_copy_only=False):
+        for key in batch.keys.unique().to_pylist():
             home = self._homes.setdefault(key, batch.partition)
             if home != batch.partition and home != _SPLIT:
                 self._homes[key] = _SPLIT
@@ -46,5 +44,14 @@ class SplitKeys:
                         f"one key arrives on partitions {home} and {batch.partition}, so no model "
                         f"sees all of its events; {_ADVICE}"
                     )
-        cost = (time.thread_time() - started) / TIME_SHARE
-        self._free_from = max(self._free_from, now - 1) + cost
+        self._spent += time.monotonic() - started
+
+    def _check_message_key(self, batch: Batch, messages: Messages, partitions: int) -> None:
+        """The usual cause, which shows even to a worker that has only one of the partitions."""
+        row = int(messages.offsets.searchsorted(batch.positions[0]))
+        own, key = messages.keys[row].as_py(), batch.keys and batch.keys[0].as_py()
+        if own is None or (batch.roles.key and own not in (key or "").encode()):
+            log.warning(
+                f"each of the {partitions} partitions has its own models, but the messages are "
+                f"not keyed by the events' key; unless it does already, {_ADVICE}"
+            )

@@ -2,14 +2,13 @@
 
 import uuid
 from collections.abc import Iterable
-from typing import Any, NamedTuple
 
 from kafka import KafkaProducer, TopicPartition, errors
 from kafka.structs import ConsumerGroupMetadata, OffsetAndMetadata
 
 from stream_detector.connectors.kafka import internals
 from stream_detector.connectors.kafka.cluster import Cluster
-from stream_detector.connectors.kafka.sink import Packed
+from stream_detector.connectors.kafka.internals import Packed
 
 # No new attempt mends these. After any other error a worker reloads and goes on.
 _LASTING = (
@@ -34,16 +33,6 @@ def is_lasting(error: errors.KafkaError) -> bool:
     return any(isinstance(cause, _LASTING) for cause in causes) or "InitProducerId" in str(error)
 
 
-class Message(NamedTuple):
-    """The arguments of `KafkaProducer.send`."""
-
-    topic: str
-    value: bytes | memoryview | None
-    key: bytes | None
-    headers: list[tuple[str, bytes]] | None = None
-    partition: int | None = None
-
-
 class Transactions:
     """One transaction at a time. After any error, call `reset`."""
 
@@ -64,15 +53,12 @@ class Transactions:
     def begin(self) -> None:
         self.connect().begin_transaction()
 
-    def write(self, items: Iterable[Packed | Message]) -> list[int]:
-        """Their offsets, once the broker has them all. A failure raises here, not at the commit."""
+    def write(self, batches: Iterable[Packed]) -> list[int]:
+        """Their first offsets, once the broker has them all. A failure must not wait for the
+        commit: after some, the client reports a commit that it has not made.
+        """
         producer = self.connect()
-        futures: list[Any] = [
-            internals.send_batch(producer, *item)
-            if isinstance(item, Packed)
-            else producer.send(*item)
-            for item in items
-        ]
+        futures = [internals.send_batch(producer, packed) for packed in batches]
         timeout = producer.config["transaction_timeout_ms"] / 1000
         return [future.get(timeout).offset for future in futures]
 
