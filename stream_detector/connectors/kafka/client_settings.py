@@ -61,8 +61,8 @@ _BOOLEANS = {"true": True, "false": False}
 def client_settings(given: Mapping[str, Any]) -> dict[str, Any]:
     """kafka-python's settings from the user's. No message quotes a value, which may be a secret.
 
-    >>> client_settings({"sasl.username": "ann", "session.timeout.ms": "6000"})
-    {'sasl_plain_username': 'ann', 'session_timeout_ms': 6000}
+    >>> client_settings({"compression.codec": "zstd", "session.timeout.ms": "6000"})
+    {'compression_type': 'zstd', 'session_timeout_ms': 6000}
     """
     settings = {}
     for written, value in given.items():

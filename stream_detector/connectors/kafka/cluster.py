@@ -48,7 +48,8 @@ class Cluster:
 
     def __init__(self, servers: str, given: Mapping[str, Any]) -> None:
         self.servers = servers
-        self.settings = DEFAULTS | client_settings(given) | {"bootstrap_servers": servers}
+        self.settings = DEFAULTS | client_settings(given)
+        self.settings["bootstrap_servers"] = servers
         complaint = _LastComplaint(logging.WARNING)
         logging.getLogger("kafka").addHandler(complaint)
         try:

@@ -53,6 +53,12 @@ def read_whole_batches(consumer: KafkaConsumer) -> None:
     consumer._fetcher.PartitionRecords = Blocks
 
 
+def is_fenced(consumer: KafkaConsumer) -> bool:
+    """Between polls. A static member that has been replaced only stops its heartbeats."""
+    group = consumer._coordinator
+    return not group._heartbeat_enabled and not group.rejoining and group.stable()
+
+
 class Blocks(Fetcher.PartitionRecords):
     """One partition's share of a fetch. The fetcher goes on from `next_fetch_offset`."""
 

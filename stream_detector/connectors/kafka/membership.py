@@ -8,7 +8,7 @@ from kafka.coordinator.assignors.cooperative_sticky import CooperativeStickyAssi
 from kafka.structs import ConsumerGroupMetadata, MemberState, OffsetAndMetadata
 
 from stream_detector.connectors.kafka.cluster import Cluster
-from stream_detector.connectors.kafka.internals import Block, read_whole_batches
+from stream_detector.connectors.kafka.internals import Block, is_fenced, read_whole_batches
 
 BLOCKS_PER_POLL = 8
 PATIENCE_MS = 250  # of any wait in the run loop, which must stay alive
@@ -64,6 +64,8 @@ class Membership(ConsumerRebalanceListener):
         return gone
 
     def poll(self, timeout_ms: int) -> dict[int, list[Block]]:
+        if is_fenced(self._consumer):
+            raise errors.FencedInstanceIdError()
         # A join that ends between two polls is thrown away and begun again.
         timeout_ms = timeout_ms if self.member() else PATIENCE_MS
         fetched = self._consumer.poll(timeout_ms, max_records=BLOCKS_PER_POLL)

@@ -32,15 +32,15 @@ def pack_by_key(
 ) -> Iterator[Packed]:
     """Keys go where Java's producer would put them. Those without stay in order, on `keyless`."""
     values = _binary(values)
-    keys = pa.nulls(len(values), values.type) if keys is None else _binary(keys)
+    names = pa.nulls(len(values), pa.large_binary()) if keys is None else _binary(keys)
     places = np.zeros(len(values), np.int64)
     if topic.partitions > 1:
-        coded = keys.dictionary_encode(null_encoding="encode")
+        coded = names.dictionary_encode(null_encoding="encode")
         distinct = coded.dictionary.to_numpy(zero_copy_only=False)
         hashes = np.array([keyless if key is None else _hash(key) for key in distinct], np.int64)
         places = (hashes % topic.partitions)[coded.indices.to_numpy()]
     for place in np.flatnonzero(np.bincount(places)).tolist():
-        for body, count in wire.pack(keys, values, np.flatnonzero(places == place), size):
+        for body, count in wire.pack(names, values, np.flatnonzero(places == place), size):
             yield Packed(TopicPartition(topic.name, place), body, count)
 
 
