@@ -49,7 +49,8 @@ def assemble(rows: Rows, roles: Roles, time_reader: TimeReader, since: int) -> I
         note("bad_value", name, _overlong(batch.categories[name]))
     batch.kept = {name: read_text(rows.column(name)) for name in roles.keep}
     empty = np.flatnonzero(np.isnan(by_feature).all(axis=0)).tolist()
-    note("no_features", "", dict.fromkeys(empty, "no feature has a value"))
+    foreign = [row for row in empty if row not in faults and not rows.names_feature(row)]
+    note("no_features", "", dict.fromkeys(foreign, "the record has none of the features"))
 
     rejects = [rows.reject(row, *fault) for row, fault in faults.items() if row not in controls]
     rejects = sorted(rejects + rows.rejects, key=lambda reject: reject.position)

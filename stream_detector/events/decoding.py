@@ -19,7 +19,7 @@ from stream_detector.events.sample import Field
 from stream_detector.events.shape import Shape
 from stream_detector.events.spelling import with_spelling
 from stream_detector.events.stored import check_options, fit_stored
-from stream_detector.events.times import TimeReader
+from stream_detector.events.times import TimeReader, read_stamps
 
 log = logging.getLogger("stream_detector")
 Positions = Sequence[int] | NDArray[np.int64]
@@ -120,6 +120,8 @@ class Decoder:
         actions = actions if isinstance(actions, list) else actions.to_pylist()
         good = [row for row in range(len(rows)) if row not in rows.faults and not actions[row]]
         if not good:
+            if self.roles and any(actions) and not complete:  # corrections need no sample
+                self._adopt(self.roles, {})
             return
         good = good[:SAMPLE_ROWS]
         columns = {n: c for n, c in rows.columns.items() if any(rows.has(n, row) for row in good)}
@@ -134,18 +136,21 @@ class Decoder:
             roles = first
         else:
             return
-        self._adopt(roles, sample, delimiter)
+        roles = self._adopt(roles, sample, delimiter)
+        if not self.live and _runs_backwards(sample, roles):
+            log.warning("the newest events come first, so the models learn backwards in time")
         for name in sample:
             self._tell_new(name)
         if absent := [name for name in roles.fields if name not in sample]:
             log.warning("the first records lack %s", listed(absent))
 
-    def _adopt(self, roles: Roles, sample: dict[str, Field], delimiter: str = ",") -> None:
+    def _adopt(self, roles: Roles, sample: dict[str, Field], delimiter: str = ",") -> Roles:
         self.roles = with_spelling(roles, sample, self.options, delimiter)
         self.settled = True
         self.shape = Shape(self.roles, self._tell_new)
         self._spellings = (), {}
         log.info("%s", self.roles)
+        return self.roles
 
     def batches(self, rows: Rows, start: int = 0) -> list[Batch]:
         """The batches of the records from position `start` on."""
@@ -200,6 +205,13 @@ def _sample(columns: dict[str, Column], rows: list[int]) -> dict[str, Field]:
         for name, c in columns.items()
         if name != CONTROL
     }
+
+
+def _runs_backwards(sample: dict[str, Field], roles: Roles) -> bool:
+    if roles.time not in sample:
+        return False
+    steps = np.sign(np.diff(read_stamps(sample[roles.time].values, roles)[0]["time"]))
+    return bool(np.sum(steps < 0) > 10 * (np.sum(steps > 0) + 1))
 
 
 def _own_key(rows: Rows, row: int) -> str | None:

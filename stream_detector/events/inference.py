@@ -50,6 +50,7 @@ def infer_roles(
     roles = Roles(
         features=tuple(features),
         key=key,
+        own_key=own_key is not None and not key,
         time=time[0] if time else None,
         clock=time[1] if time[1:] else None,
         categories=tuple(categories),
@@ -119,26 +120,27 @@ def _choose_key(fields: Mapping[str, Field], own_key: str | None) -> tuple[str, 
         for field in fields.values()
         if field.filled > 0.5 and not field.dated and _role(field, live=False) != "label"
     ]
-    numbers = sum(_role(field, live=False) == "feature" for field in fields.values())
-    metrics = [
-        field.name
-        for field in nameable
-        if says(field.name, "metric")
-        and (not field.numeric or (says(field.name, "id") and field.repeats))
-        and (words(field.name).startswith("metric") or (numbers == 1 and _has_value(fields)))
-    ][:1]
+    ranks = {field.name: rank for field in nameable if (rank := _key_rank(field)) is not None}
+    ranked = sorted(ranks, key=lambda name: (fields[name].values[0] != own_key, ranks[name]))
+    readings = [name for name, field in fields.items() if _role(field, live=False) == "feature"]
+    if len(readings) == 1 and ranked[:1] == readings:
+        ranked = ranked[1:]  # the only reading, even if it is called `sensor`
+    is_long = len(readings) <= 2 and any(says(name, "value") for name in readings)
+    things = {name for name in ranked if entity_rank(name) is not None}
+    metrics = [f.name for f in nameable if _is_metric(f, is_long, bool(things - {f.name}))][:1]
     if own_key is not None and not metrics:
         return ()
-    ranked = [
-        (field.values[0] != own_key, rank, at, field.name)
-        for at, field in enumerate(nameable)
-        if field.name not in metrics and (rank := _key_rank(field)) is not None
-    ]
-    return (min(ranked)[-1], *metrics) if ranked else tuple(metrics)
+    return (*[name for name in ranked if name not in metrics][:1], *metrics)
 
 
-def _has_value(fields: Mapping[str, Field]) -> bool:
-    return any(says(name, "value") for name in fields)
+def _is_metric(field: Field, is_long: bool, has_thing: bool) -> bool:
+    if field.numeric and not (says(field.name, "id") and (field.repeats or field.few)):
+        return False
+    if says(field.name, "metric"):
+        return is_long or words(field.name).startswith("metric")
+    # Beside another key, a `sensor` or `name` such as "temp" says what was measured.
+    is_word = not any(map(str.isdigit, field.values[0]))
+    return is_long and has_thing and is_word and words(field.name) in ("sensor", "name")
 
 
 def _key_rank(field: Field) -> tuple[int, int] | None:
@@ -147,17 +149,19 @@ def _key_rank(field: Field) -> tuple[int, int] | None:
         return None
     if (rank := entity_rank(name)) is not None:
         # `sensor` with numbers names a key; `cpu_user` and `sensor_1` are readings.
-        bare = " " not in words(name) and (field.repeats or field.few)
+        bare = " " not in words(name) and (field.repeats or field.few or says(name, "payer"))
         if is_id or not field.numeric or bare:
             return int(field.constant), rank
     if says(name, "event id"):
         return (3, 0) if field.repeats and words(name) == "id" else None
-    if says(name, "row number") or not (field.repeats or field.few) or field.constant:
+    if _role(field, live=False) == "row number" or not (field.repeats or field.few):
         return None
     if field.filled < 0.99:  # a guess must not cost the events that lack the field
         return None
     if is_id and not says(name, "category"):
-        return 2, 0
+        return 2, int(field.constant)
+    if says(name, "source") and not field.numeric:
+        return 3, 1  # even if constant: the file may be sorted by it
     described = any(says(name, meaning) for meaning in ("category", "code", "remark"))
     return (4, 0) if _role(field, live=False) == "category" and not described else None
 
@@ -170,8 +174,9 @@ def _role(field: Field, live: bool) -> str:
     varied = measured or (field.numeric and len(field.distinct) > FEW)
     if says(name, "label") or (says(name, "maybe label") and not varied):
         return "label"
-    if says(name, "row number") and not measured:
-        return "row number"
+    for meaning in ("row number", "part of a date"):
+        if says(name, meaning) and field.plain and field.whole:
+            return meaning
     if says(name, "event id") and not measured:
         return "event id"
     if field.dated or field.clock or (field.epoch and says(name, "time")):
@@ -179,18 +184,19 @@ def _role(field: Field, live: bool) -> str:
     if field.epoch and (says(name, "maybe time") or says(name, "event time")):
         return "another time"
     is_id = says(name, "id") or (entity_rank(name) is not None and words(name).endswith("id"))
+    is_kind = says(name, "category") and (field.few or field.repeats)
     if not field.values:
         if not live or is_id or says(name, "remark"):
             return "empty"
         return "category" if says(name, "category") else "feature"
-    if measured or (field.numeric and not is_id and not says(name, "code")):
+    if measured or (field.numeric and not (is_id or says(name, "code") or is_kind)):
         if says(name, "version"):
             return "version"
         return "row number" if field.counts_rows and not says(name, "value") else "feature"
     if field.constant:
         return "constant"
     if field.prose or says(name, "remark") or name.rpartition(".")[2].isdigit():
-        return "free text"
+        return "unit" if says(name, "unit") else "free text"
     if says(name, "category") and (field.few or len(field.distinct) < len(field.values)):
         return "category"
     if field.repeats or (field.few and not is_id and not HASH.fullmatch(field.values[0])):

@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import pairwise
 
 from stream_detector.errors import InputError, SettingsError
 from stream_detector.events import dates, numbers
@@ -24,7 +25,7 @@ class Layout:
     delimiter: str
     names: tuple[str, ...]
     skipped: int  # lines before the first record
-    header: bool
+    header: int | None  # its line, from 0
     needed: int  # cells that a record must have; further columns have no name
 
 
@@ -39,7 +40,7 @@ def find_layout(head: list[str], delimiter: str | None = None) -> Layout | None:
     tables = [layout for layout in fitting if len(layout.names) > 1]
     columns = [layout for layout in fitting if len(layout.names) == 1 and layout.delimiter != ","]
     # Under a header, one column of numbers with decimal commas is not two without a header.
-    ranked = [t for t in tables + columns if t.header] + tables + columns
+    ranked = [t for t in tables + columns if t.header is not None] + tables + columns
     return ranked[0] if ranked else None
 
 
@@ -48,13 +49,15 @@ def _layout(head: list[str], delimiter: str) -> Layout | None:
     valued = {at: cells for at, cells in lines.items() if any(map(_is_value, cells[:JUDGED_CELLS]))}
     if not valued:
         return None
-    widths = Counter(len(cells) for cells in reversed(valued.values()))
-    width = widths.most_common(1)[0][0]
-    if 2 * widths[width] < len(lines) - min(valued):
+    # Settings and totals above the header may look like a table too, so judge by the last lines.
+    tail = [cells for at, cells in lines.items() if at >= min(valued)]
+    tail = tail[len(tail) // 2 :]
+    width, count = Counter(map(len, reversed(tail))).most_common(1)[0]
+    full = [cells for cells in valued.values() if len(cells) == width][-JUDGED_CELLS:]
+    if 2 * count < len(tail) or not full:
         return None
     if width > MAX_FIELDS:
         raise InputError(f"{width:,} columns are over the limit of {MAX_FIELDS:,}")
-    full = [cells for cells in valued.values() if len(cells) == width]
     typed = [
         column
         for column in range(min(width, JUDGED_CELLS))
@@ -71,15 +74,15 @@ def _layout(head: list[str], delimiter: str) -> Layout | None:
         if any(_is_word(cell) for cell in cells) and (len(cells) > 1 or width == 1)
         if len(cells) >= filled or _is_short_header(cells, lines[first])
     }
-    if not above and _counts_columns(lines[first]):
+    if not above and _numbers_columns(lines[first], full[-1]):
         above = {first: lines[first]}
     if not above:
-        return Layout(delimiter, _names([""] * width), first, False, width)
-    header = max(above, key=lambda at: _header_rank(at, lines, filled))
+        return Layout(delimiter, _names([""] * width), first, None, width)
+    header = max(above, key=lambda at: _header_rank(at, lines, filled, first))
     cells = [""] * (filled - len(above[header])) + above[header]
     cells = [cells[0].lstrip("# "), *cells[1:]]
     after = header + 1 + sum(cell.count("\n") for cell in cells)
-    return Layout(delimiter, _names(cells), after, True, _filled_width(cells))
+    return Layout(delimiter, _names(cells), after, header, _filled_width(cells))
 
 
 def _split(head: list[str], delimiter: str) -> Cells:
@@ -126,26 +129,30 @@ def _is_short_header(cells: list[str], record: list[str]) -> bool:
     return record[0] == "1" and all(map(_is_word, cells)) and len(cells) > 1
 
 
-def _counts_columns(cells: list[str]) -> bool:
-    """pandas names the columns of an array 0, 1, 2."""
-    named = cells[1:] if not cells[0] else cells
-    return len(cells) > 1 and named == [str(number) for number in range(len(named))]
+def _numbers_columns(cells: list[str], record: list[str]) -> bool:
+    """Columns may be named by rising whole numbers: an array's 0, 1, 2, or wavelengths."""
+    named = cells[not cells[0].isdecimal() :]
+    if len(named) < 2 or not all(cell.isdecimal() and len(cell) < 10 for cell in named):
+        return False
+    counts = list(map(int, named))
+    if counts == list(range(len(counts))) and cells is not record:
+        return True
+    rising = all(a < b for a, b in pairwise(counts))
+    return rising and len(named) > 2 and not any(map(str.isdecimal, record[-len(named) :]))
 
 
 def _filled_width(cells: list[str]) -> int:
     return max((at + 1 for at, cell in enumerate(cells) if cell), default=0)
 
 
-def _header_rank(at: int, lines: Cells, width: int) -> tuple[int, ...]:
-    """The fullest line of distinct words; of several, one that names a time or key, then the first
-    of those that the records follow directly."""
+def _header_rank(at: int, lines: Cells, width: int, first: int) -> tuple[int, ...]:
+    """The fullest line of distinct words; of several, the last that names a time or a key."""
     cells = lines[at]
-    familiar = any(
-        says(cell, "event time") or says(cell, "value") or entity_rank(cell) is not None
-        for cell in cells[:JUDGED_CELLS]
+    judged = cells[:JUDGED_CELLS]
+    familiar = any(says(cell, "event time") or says(cell, "value") for cell in judged) or (
+        at >= first - 2 and any(entity_rank(cell) is not None for cell in judged)
     )
-    words = len(set(filter(_is_word, cells)))
-    return -abs(_filled_width(cells) - width), words, familiar, at + 1 in lines, -at
+    return -abs(_filled_width(cells) - width), len(set(filter(_is_word, cells))), familiar, at
 
 
 def _names(cells: list[str]) -> tuple[str, ...]:

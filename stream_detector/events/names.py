@@ -9,9 +9,10 @@ from stream_detector.errors import SettingsError
 from stream_detector.events.roles import listed
 from stream_detector.settings import unknown_name
 
+PAYERS = "card|cc|pan|account|acct|customer|cust"
 # In the order in which they are preferred as the key.
 ENTITIES = (
-    "key|sensor|device|card|cc|pan|account|acct|customer|cust|user|machine|host|hostname|server|"
+    f"key|sensor|device|{PAYERS}|machine|host|hostname|server|user|"
     "instance|node|meter|station|asset|equipment|pump|turbine|motor|engine|vehicle|truck|probe|"
     "series|entity|client|member|wallet|serial|mac|patient|symbol|ticker|service|pod|container|"
     "terminal|store|site|room|plant"
@@ -32,18 +33,22 @@ PATTERNS = {
     r"|.* at|t|ds|dt|when|created|updated",
     "maybe time": r"(.* )?time( .*)?",
     "row number": rf"|unnamed \d+|index|idx|i|(row|line|seq|sequence|s)( ?({ID}|index))?|no|nr"
-    r"|level 0|index level \d+|offset|partition",
+    r"|level 0|index level \d+|offset|partition|step",
     "event id": rf"id|uuid|guid|(.* )?({EVENTS}) ?({ID})|transaction|txn|tx|ref|reference",
     "id": rf"(.* )?({ID})|id .*|(.* )?(phone|iban|imei|ssn|ip)",
     "label": rf"(is ?)?({LABELS})( (type|kind|class|flag|name|score))?|(.* )?label|class|y true",
     "maybe label": rf"(.* )?({LABELS})|target|truth|is normal",
     "metric": r"(metric|measurement|measure|variable|parameter|channel|signal|tag|quantity|"
-    r"sensor type|field)( ?(name|id|type))?",
-    "value": r"(.* )?(value|val|reading|result)|v",
+    r"sensor type|field|kpi)( ?(name|id|type))?",
+    "value": r"value|val|reading|v",
+    "unit": r"(.* )?units?|uom",
+    "payer": f"{PAYERS}|user|client",
+    "source": r"name|source|location|place",
+    "part of a date": r"year|month|day|hour|minute|weekday|day of week",
     "version": r"(.* )?(version|firmware)",
     "code": r"(.* )?(mcc|zip|zipcode|postcode|code|port)",
     "category": r"(.* )?(merchant|country|city|region|state|status|category|type|kind|mode|"
-    r"currency|channel|method|brand|product|browser|os|gender|weekday|day|month)( .*)?",
+    r"currency|channel|method|brand|product|browser|os|gender)( (id|name|code))?",
     "remark": r"(.* )?(notes?|comments?|remarks?|description|message|msg|text|memo|error|units?|"
     r"uom|version|schema|firmware|email|url)",
 }

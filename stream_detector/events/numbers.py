@@ -19,10 +19,11 @@ from stream_detector.events.roles import DecimalMark
 from stream_detector.events.rows import Column, Faults, as_mask, read_each
 from stream_detector.events.text import MISSING, as_text, starts_like
 
+SWITCHES = {"yes": 1.0, "on": 1.0, "no": 0.0, "off": 0.0}  # also ordinary words, and Norway
 WORDS = (
     dict.fromkeys(MISSING, math.nan)
-    | dict.fromkeys(("true", "yes", "on"), 1.0)
-    | dict.fromkeys(("false", "no", "off"), 0.0)
+    | SWITCHES
+    | {"true": 1.0, "false": 0.0}
     | {sign + word: float(sign + word) for sign in ("", "+", "-") for word in ("inf", "infinity")}
     | dict.fromkeys(("-nan", "+nan"), math.nan)
 )

@@ -41,8 +41,10 @@ def parse_json(message: bytes | memoryview | None) -> Any:
             if "NaN" in text or "Infinity" in text or isinstance(error, msgspec.ValidationError):
                 return json.loads(text)
             raise
-    except UnicodeError as error:
-        raise BadRecord("encoding", f"not UTF-8 ({getattr(error, 'reason', '')})") from None
+    except UnicodeError:
+        raise BadRecord(
+            "encoding", "not UTF-8; for a file in another encoding, set --encoding"
+        ) from None
     except RecursionError:
         raise BadRecord(*TOO_DEEP) from None
     except ValueError as error:

@@ -45,6 +45,7 @@ class Roles(msgspec.Struct, frozen=True, kw_only=True):
     time: str | None = None  # none: no times, or on Kafka the message's own
     categories: tuple[str, ...] = ()
     keep: tuple[str, ...] = ()
+    own_key: bool = False  # the first message had a key of its own
     clock: str | None = None  # the time of day, where `time` holds only the date
     left_out: dict[str, str] = {}  # the sample's other fields, each with the reason
 
@@ -74,7 +75,7 @@ class Roles(msgspec.Struct, frozen=True, kw_only=True):
         """
         parts = {
             "time": self.time_fields or ("none",),
-            "key": self.key or ("none",),
+            "key": self.key or ("the message's key" if self.own_key else "none",),
             "features": self.features,
             "categories": self.categories,
             "kept": self.keep,

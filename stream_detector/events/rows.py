@@ -25,6 +25,7 @@ class Rows:
     positions: NDArray[np.int64]
     end: int
     raw: Callable[[int], bytes | None] = lambda row: None
+    names_feature: Callable[[int], bool] = lambda row: True  # if only with a missing value
     faults: dict[int, tuple[str, str]] = field(default_factory=dict)  # reason and detail, by row
     rejects: list[Reject] = field(default_factory=list)  # records that have no row
     keys: pa.Array | None = None  # the messages' own

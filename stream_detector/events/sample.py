@@ -43,9 +43,11 @@ class Field:
         """Mostly numbers, in one unit at most. Codes with leading zeros are text."""
         if pc.any(pc.match_substring_regex(self._text, r"^0\d+$")).as_py() and self.whole:
             return False
-        return self.plain or self._mostly(
-            lambda v: numbers.is_number(v) and numbers.readings(v)[1] in ("", self.unit)
-        )
+        if self.plain:
+            return True
+        # A sensor may report the same error for most of the sample.
+        varied = len(self.distinct) >= FEW and self._mostly(self._is_number, self.distinct)
+        return varied or self._mostly(self._is_number)
 
     @cached_property
     def whole(self) -> bool:
@@ -67,7 +69,7 @@ class Field:
     @cached_property
     def numbers(self) -> NDArray[np.float64]:
         values = numbers.read_numbers(self._text, self.mark or ".", self.unit)[0]
-        return values[np.isfinite(values)]
+        return values[np.isfinite(values)].clip(-1e300, 1e300)  # so that differences are finite
 
     @cached_property
     def dated(self) -> bool:
@@ -112,8 +114,14 @@ class Field:
     def prose(self) -> bool:
         return self._mostly(lambda value: len(value) > 60 or value.count(" ") > 3)
 
-    def _mostly(self, holds: Callable[[str], object]) -> bool:
-        clues = self.values[:: 1 + len(self.values) // CLUES]
+    def _is_number(self, value: str) -> bool:
+        if value.lower() in numbers.SWITCHES or not numbers.is_number(value):
+            return False
+        return numbers.readings(value)[1] in ("", self.unit)
+
+    def _mostly(self, holds: Callable[[str], object], values: list[str] | None = None) -> bool:
+        values = values or self.values
+        clues = values[:: 1 + len(values) // CLUES]
         return 2 * sum(bool(holds(value)) for value in clues) > len(clues)
 
 

@@ -40,7 +40,8 @@ class Shape:
         self._on_new = on_new
         self._used = (*roles.fields, CONTROL) if roles else ()
         self._read = set(self._used) - set(roles.keep if roles else ())
-        self._numeric = set(roles.features) - set(roles.text_fields) if roles else set()
+        self._features = set(roles.features if roles else ())
+        self._numeric = self._features - set(roles.text_fields if roles else ())
         self._exact = {*self._used, *(roles.left_out if roles else ())}
         self._loose = {folded(name): name for name in self._used}
         self._names: dict[Path, str | None] = {}
@@ -56,7 +57,11 @@ class Shape:
             [self._piece(messages[at : at + size], positions[at : at + size]) for at in starts]
         )
         rows.raw = lambda row: None if messages[row] is None else bytes(messages[row])
+        rows.names_feature = lambda row: self._names_feature(messages[row])
         return rows
+
+    def _names_feature(self, message: Any) -> bool:
+        return bool(self._roles) and not self._features.isdisjoint(self._careful(message))
 
     def _learn(self, first: Any) -> None:
         if self._roles and not self._names:

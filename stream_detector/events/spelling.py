@@ -9,6 +9,7 @@ import msgspec
 
 from stream_detector.errors import InputError, SettingsError
 from stream_detector.events import dates, numbers
+from stream_detector.events.names import words
 from stream_detector.events.roles import DateOrder, DecimalMark, FieldOptions, Roles
 from stream_detector.events.sample import Field
 from stream_detector.events.times import UNITS
@@ -56,6 +57,8 @@ def _time_format(time: Field, stored: str | None) -> str | None:
     date = r"(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d(\d{4}|\d{6})?"
     if all(re.fullmatch(date, text) for text in time.distinct):
         return COMPACT_DATES[len(time.values[0])]
+    if (unit := words(time.name).rpartition(" ")[2]) in UNITS:
+        return unit
     if all(SPREADSHEET_DAYS[0] < number < SPREADSHEET_DAYS[1] for number in time.numbers):
         raise InputError(
             f"times such as {time.values[0]} in {time.name!r} may be a spreadsheet's days or "

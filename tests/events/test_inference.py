@@ -57,10 +57,11 @@ def test_payments(live, caplog):
         ("n", list(range(5, N + 5)), "row number"),
         ("index", COUNTS, "row number"),
         ("batchId", COUNTS, "id"),
+        ("hour", among(1, 2), "part of a date"),
         ("Class", among(0, 1), "label"),
         ("ground_truth", among(True, False), "label"),
         ("ingest_ts", [1_700_000_000_000 + 77 * n for n in range(N)], "another time"),
-        ("site", ["north"] * N, "constant"),
+        ("vendor", ["north"] * N, "constant"),
         ("what", among("the quick brown fox jumps", "over the very lazy dog"), "free text"),
         ("token", UNIQUE, "seldom repeats"),
     ],
@@ -111,9 +112,22 @@ def test_keys(name, values):
 
 
 @pytest.mark.parametrize("live", [False, True])
-def test_a_long_form_feed_has_a_key_of_two_fields(live):
-    found = read({"sensor": among("a"), "metric": among("temp", "rpm"), "value": READINGS}, live)
-    assert set(found.keys) == {"a/temp", "a/rpm"}
+@pytest.mark.parametrize(
+    ("thing", "metric"), [("sensor", "metric"), ("device", "sensor"), ("host", "name")]
+)
+def test_a_long_form_feed_has_a_key_of_two_fields(live, thing, metric):
+    found = read({thing: among("a1"), metric: among("temp", "rpm"), "value": READINGS}, live)
+    assert set(found.keys) == {"a1/temp", "a1/rpm"}
+
+
+def test_words_for_switches_do_not_make_text_a_feature():
+    columns = {"country": among("NO", "NO", "SE"), "state": among("on", "off", "idle")}
+    assert read(columns | {"x": READINGS}).roles.categories == ("country", "state")
+
+
+def test_a_sensor_that_mostly_fails_is_still_a_feature():
+    failing = ["ERR"] * 150 + list(map(str, READINGS[150:]))
+    assert read({"x": READINGS, "y": failing}).roles.features == ("x", "y")
 
 
 def test_options_override():

@@ -57,6 +57,7 @@ FORMS = {
     "cr": CLEAN.replace("\n", "\r"),
     "no final line feed": CLEAN.rstrip(),
     "title lines": "Plant 7, hall 2\nExported,2024-04-01\n\n" + CLEAN,
+    "settings above": "".join(f"Gain {n},{n}\n" for n in range(50)) + CLEAN,
     "padded title lines": "Readings;;;\n;;;\n" + GERMAN,
     "sep line": "sep=;\n" + GERMAN,
     "comments": "# logger 2\n" + CLEAN.replace("\n2024-03-12", "\n# restart\n2024-03-12"),
@@ -142,6 +143,25 @@ def test_one_column_of_decimal_commas_is_not_two(read):
 @pytest.mark.parametrize("cell", ["", "NA", "n/a", "null", "NaN", "#N/A", "-", '""'])
 def test_missing_cells_are_missing_not_zero(read, cell):
     assert read(f"a,b\n{cell},1\n2,3\n4,{cell}\n").values == [[None, 1], [2, 3], [4, None]]
+
+
+def test_a_missing_only_value_is_still_an_event(read):
+    assert (
+        read("v\n1\nNA\n2\n").values
+        == read('{"v":1}\n{"v":null}\n{"v":2}').values
+        == [[1], [None], [2]]
+    )
+
+
+def test_columns_may_be_named_by_numbers(read):
+    assert read(",0,1\n0,2.5,3.5\n1,4.5,5.5\n").roles.features == ("0", "1")
+    assert read("sample,400,410,420\na,1.5,2.5,3.5\n").values == [[1.5, 2.5, 3.5]]
+
+
+def test_a_file_with_its_newest_event_first_gets_a_warning(read, caplog):
+    header, *rows = CLEAN.splitlines(keepends=True)
+    assert read(header + "".join(reversed(rows))).times == EXPECTED[2][::-1]
+    assert "newest events come first" in caplog.text
 
 
 def test_json_has_bare_nan_null_and_booleans(read):

@@ -1,8 +1,12 @@
 """A bad record is one reject, with its line and reason, and its neighbours are unharmed."""
 
+import random
+
 import pytest
 
-from stream_detector.errors import InputError
+from stream_detector.errors import DetectorError, InputError
+
+ROUNDS = 60
 
 CSV_FAULTS = {
     "2024-01-01,a,oops,2": "bad_value",
@@ -13,7 +17,6 @@ CSV_FAULTS = {
     "2024-02-30,a,1,2": "bad_time",
     "9999-01-01,a,1,2": "bad_time",
     "2024-01-01,,1,2": "bad_key",
-    "2024-01-01,a,,": "no_features",
     "time,sensor,x,y": "bad_time",
 }
 
@@ -74,3 +77,38 @@ def test_a_reject_shows_no_value(read):
 def test_joined_files_with_their_columns_in_another_order_are_refused(read):
     with pytest.raises(InputError, match=r"line 4 .* another order"):
         read("x,y\n1,20\n2,30\ny,x\n40,3\n")
+
+
+GOOD_STARTS = {
+    "csv": b"time,sensor,x,note\n" + b"2024-01-01,a,1.5,ok\n" * 3,
+    "jsonl": b'{"sensor": "a", "x": 1.5}\n' * 3,
+    "json": b'[{"sensor": "a", "x": 1.5},\n',
+}
+SCRAPS = [
+    *(b"2024-01-01,a,2,", b"2024-01-01,", b'{"sensor": "b", "x": 2}', b'"x"', b"1", b"a"),
+    *(bytes([byte]) for byte in b'\n\n\n\r,,""" \\{}[]:#\xff\0'),
+]
+
+
+@pytest.mark.parametrize("kind", GOOD_STARTS)
+def test_damage_reads_the_same_in_any_chunks_and_after_a_restart(read, kind, monkeypatch):
+    roles = read(GOOD_STARTS[kind] + b"]" * (kind == "json")).roles
+
+    def outcome(content, chunk_bytes, start=0):
+        monkeypatch.setattr("stream_detector.connectors.files.stream.CHUNK_BYTES", chunk_bytes)
+        try:
+            return read(content, roles=roles, start=start, format=kind, delimiter=",")
+        except DetectorError:
+            return None
+
+    choose = random.Random(0).choices
+    for _ in range(ROUNDS):
+        ending = b"]" if kind == "json" else b"\n"
+        content = GOOD_STARTS[kind] + b"".join(choose(SCRAPS, k=25)) + ending
+        whole = outcome(content, 10_000)
+        assert outcome(content, 9) == whole, content
+        if whole and whole.positions:
+            start = whole.positions[-1]
+            resumed = outcome(content, 10_000, start)
+            assert resumed.values == whole.values[-1:], content
+            assert resumed.rejects == [r for r in whole.rejects if r.position > start], content

@@ -52,6 +52,17 @@ def test_bad_lines_before_the_first_good_one_are_rejected(pipe):
     assert (found.values, found.faults) == ([[1], [2]], [(1, "syntax"), (2, "no_features")])
 
 
+def test_a_banner_may_come_before_the_json(pipe):
+    writer, source = pipe
+    batches = source.batches()
+    writer.write(b"starting\nconnected\n")
+    assert next(batches) is None
+    writer.write(b'{"x": 1}\n')
+    writer.close()
+    found = gather(batches)
+    assert (found.values, len(found.rejects)) == ([[1]], 2)
+
+
 def test_a_column_that_is_empty_at_first_may_become_numbers_or_text(pipe):
     writer, source = pipe
     writer.write(b"a,b,c\n1,,\n2,3,hello\n")

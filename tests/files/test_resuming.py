@@ -6,7 +6,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from stream_detector.errors import InputError, StateError
-from tests.support.reading import read_file
+from tests.support.reading import Read, read_file
 
 RECORDS = [{"sensor": "a", "temp": n / 4, "rpm": n * n % 7} for n in range(30)]
 
@@ -71,6 +71,13 @@ def test_a_half_written_last_line_is_read_again(read, begun, rest):
     before = read(begun)
     assert (before.values, len(before.rejects)) == ([[1, 2]], 1)
     assert read(begun + rest, roles=before.roles, start=before.end).values == [[3, 4]]
+
+
+def test_with_stored_roles_there_may_be_only_corrections_or_nothing(read):
+    roles = read("sensor,v\na,1\n").roles
+    found = read('{"_control": "reset", "sensor": "a"}\n', roles=roles)
+    assert [(control.action, control.key) for control in found.controls] == [("reset", "a")]
+    assert read("", roles=roles) == read("sensor,v\n", roles=roles) == Read()
 
 
 def test_the_next_file_may_spell_its_values_differently(read):

@@ -90,21 +90,21 @@ class Csv:
         mark: DecimalMark = ".",
     ) -> None:
         self.delimiter = layout.delimiter
-        self._layout = layout
+        self.layout = layout
         self._reader = CsvReader(layout, text, numeric, mark)
 
     def for_fields(self, names: list[str]) -> "Csv":
-        return Csv(self._layout, match_names(names, self._layout.names).values())
+        return Csv(self.layout, match_names(names, self.layout.names).values())
 
     def for_roles(self, decoder: Decoder) -> "Csv":
         roles = decoder.roles
         assert roles is not None
-        spelt = match_names((*roles.fields, CONTROL), self._layout.names)
+        spelt = match_names((*roles.fields, CONTROL), self.layout.names)
         marks = {name: roles.decimals.get(name, ".") for name in roles.features}
         mark = Counter(marks.values()).most_common(1)[0][0]
         dressed = {*roles.units, *roles.text_fields}
         plain = [spelt[name] for name in marks if marks[name] == mark and name not in dressed]
-        return Csv(self._layout, set(spelt.values()) - set(plain), plain, mark)
+        return Csv(self.layout, set(spelt.values()) - set(plain), plain, mark)
 
     def rows(self, blocks: Iterable[Block | None]) -> Iterator[Rows | None]:
         end = 0
@@ -112,7 +112,7 @@ class Csv:
             if whole is None:
                 yield None
                 continue
-            for block in whole.since(self._layout.skipped + 1).cut(self._most_rows):
+            for block in whole.since(self.layout.skipped + 1).cut(self._most_rows):
                 if block.lines:
                     rows = self._reader.read(as_utf8(block.data), block.first)
                     rows.end -= bool(block.unfinished and rows.rejects)
@@ -123,7 +123,7 @@ class Csv:
 
     @property
     def _most_rows(self) -> int:
-        return max(1, BATCH_CELLS // len(self._layout.names))
+        return max(1, BATCH_CELLS // len(self.layout.names))
 
 
 def as_utf8(data: bytes) -> bytes:

@@ -64,7 +64,7 @@ class ParquetSource:
         decoder.settle(
             sample, True, look_ahead=lambda f: look_ahead(f, self._rows, decoder.options)
         )
-        if not decoder.settled or not decoder.roles:
+        if not decoder.roles:
             raise InputError("there are no records")
         names = match_names((*decoder.roles.fields, CONTROL), sample.columns).values()
         for rows in self._rows(list(names), start=decoder.reads_from(self._start)):

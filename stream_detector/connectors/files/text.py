@@ -1,5 +1,6 @@
 """A source of CSV or JSON, from a file or a pipe."""
 
+import logging
 from collections.abc import Generator, Iterable, Iterator
 from itertools import chain
 
@@ -16,6 +17,7 @@ from stream_detector.events.rows import Rows, join_rows
 from stream_detector.events.sample import Field, look_ahead
 from stream_detector.events.shape import Shape
 
+log = logging.getLogger("stream_detector")
 Blocks = Iterator[Block | None]
 Format = Csv | JsonLines
 SAMPLE_LINES = 4 * SAMPLE_ROWS + HEAD_LINES  # room for blank lines between the records
@@ -51,6 +53,8 @@ class TextSource:
     def _batches(self) -> Iterator[Batch | None]:
         blocks = self._blocks(self._stream)
         head, form = yield from self._settle(blocks)
+        if form is None:
+            return
         form = form.for_roles(self._decoder)
         for rows in form.rows(_since(chain(head, blocks), self._decoder.reads_from(self._start))):
             batches = [] if rows is None else self._decoder.batches(rows, self._start)
@@ -72,7 +76,7 @@ class TextSource:
         chunks = chain([head], chunks)
         yield from line_blocks(element_lines(chunks) if self._kind == "json" else chunks)
 
-    def _settle(self, blocks: Blocks) -> Generator[None, None, tuple[list[Block], Format]]:
+    def _settle(self, blocks: Blocks) -> Generator[None, None, tuple[list[Block], Format | None]]:
         """Read until the roles are settled; return what was read, to be read again by them."""
         head: list[Block] = []
         lines = size = 0
@@ -87,7 +91,9 @@ class TextSource:
             yield None
         if form := self._try(head, last=True):
             return head, form
-        raise InputError("there are no records")
+        if not self._decoder.roles:
+            raise InputError("there are no records")
+        return head, None
 
     def _try(self, head: list[Block], last: bool) -> Format | None:
         form = self._format(head, last)
@@ -106,15 +112,20 @@ class TextSource:
             if last:
                 sample.refuse()
             return None
+        if isinstance(form, Csv) and form.layout.header != 0:
+            header = form.layout.header
+            log.info("no header" if header is None else f"the header is on line {header + 1}")
         return form
 
     def _format(self, head: list[Block], last: bool) -> Format | None:
-        if self._kind != "csv":
+        data = b"".join(block.data for block in head)
+        # A program may print a banner before its JSON.
+        if self._kind != "csv" or (not self._options.format and text_format(data, "") == "jsonl"):
             return JsonLines(Shape(None), SAMPLE_ROWS)
-        text = as_utf8(b"".join(block.data for block in head)).decode().lstrip("\ufeff")
+        text = as_utf8(data).decode()
         lines = text.split("\n", HEAD_LINES)[:-1]
         layout = find_layout(lines, self._options.delimiter)
-        if "\0" in ("".join(layout.names) if layout and layout.header else text[:400]):
+        if "\0" in ("".join(layout.names) if layout and layout.header is not None else text[:400]):
             raise InputError("this is not text; if it is, set --encoding")
         if layout is None and last and sum(bool(line.strip()) for line in lines) > 1:
             raise InputError(
