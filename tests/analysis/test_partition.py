@@ -61,6 +61,19 @@ def test_outliers_that_sit_together_hold_no_centre_unless_allowed_to():
     assert np.bincount(split(values, k=6, min_share=0).cluster).min() == 6
 
 
+@pytest.mark.parametrize("k", [None, 3, 6])
+def test_a_heavy_tail_holds_no_small_cluster(k):
+    found = split(np.random.default_rng(0).lognormal(sigma=1.5, size=(1000, 3)), k=k)
+    assert np.bincount(found.cluster).min() >= 30
+
+
+def test_a_wide_cluster_beside_a_constant_one_is_not_all_outliers():
+    busy = np.random.default_rng(0).normal(100, 5, (70, 1))
+    found = split(np.vstack([np.zeros((930, 1)), busy]))
+    assert np.bincount(found.cluster).tolist() == [930, 70]
+    assert found.outlier.sum() < 35
+
+
 def test_a_missing_value_is_neither_zero_nor_an_outlier():
     values = blobs() + 1000
     values[:300:7, 0] = np.nan

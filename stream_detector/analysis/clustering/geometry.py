@@ -66,6 +66,14 @@ def fence(distances: Floats, sigmas: float = FAR_SIGMAS) -> float:
         limit = wider
 
 
+def fences(cluster: Rows, distances: Floats, sigmas: float = FAR_SIGMAS) -> Floats:
+    """By cluster. A wide one is judged by its own spread, or all of it could count as far."""
+    limits = np.full(cluster.max() + 1, fence(distances, sigmas))
+    for index in np.unique(cluster):
+        limits[index] = max(limits[index], sigmas / 3 * np.median(distances[cluster == index]))
+    return limits
+
+
 def local_spread(sample: Floats) -> Floats:
     """Each feature's spread between close rows, relative to the widest such spread.
 

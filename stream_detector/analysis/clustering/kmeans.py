@@ -14,13 +14,14 @@ from sklearn.metrics import (
     silhouette_score,
 )
 
-from stream_detector.analysis.clustering.geometry import Floats, fence, nearest
+from stream_detector.analysis.clustering.geometry import Floats, Rows, fences, nearest
 from stream_detector.analysis.clustering.options import ClusterOptions
 from stream_detector.errors import InputError
 
 CLEAR_SILHOUETTE = 0.7  # Kaufman and Rousseeuw's "strong structure"
 APART_SILHOUETTE = 0.65  # the pieces of one blob stay below it, even on a line
 ROUNDS = 8  # of setting small clusters aside; data that needs more doesn't have k clusters
+ROUNDS_FOR_GIVEN_K = 60
 SEARCH_STAGES = (10, 20, 33)  # the largest k of each; 33 clusters of 3% hold all the rows
 
 
@@ -54,21 +55,18 @@ def least_rows(count: int, options: ClusterOptions) -> int:
 
 def converge(points: Floats, centres: Floats, options: ClusterOptions) -> Floats:
     """Run KMeans from `centres` on the points that aren't far from them. NaN is missing."""
-    cluster, distance = nearest(points, centres)
-    # A wide cluster is judged by its own spread, or all of it could count as far.
-    limits = np.full(len(centres), fence(distance))
-    for index in np.unique(cluster):
-        limits[index] = max(limits[index], 3 * np.median(distance[cluster == index]))
-    near = distance <= limits[cluster]
+    cluster, near = _assign(points, centres)
     complete = np.where(np.isnan(points), centres[cluster], points)[near]
     if len(complete) < len(centres):
         return centres
-    return (
-        _kmeans(len(centres), options)
-        .set_params(init=centres, n_init=1)
-        .fit(complete)
-        .cluster_centers_
+    model = _kmeans(len(centres), options).set_params(init=centres, n_init=1).fit(complete)
+    # On a heavy tail, converging would lead a centre back out to the rows that were set aside.
+    before, after = (
+        np.bincount(each, minlength=len(centres)).min()
+        for each in (cluster, nearest(points, model.cluster_centers_)[0])
     )
+    shrunk = after < min(before, least_rows(len(points), options))
+    return centres if shrunk else model.cluster_centers_
 
 
 def choose(sample: Floats, options: ClusterOptions) -> Choice:
@@ -99,6 +97,12 @@ def choose(sample: Floats, options: ClusterOptions) -> Choice:
     return Choice(centres if _beats_one_blob(sample, fits, best, options) else fits[0], candidates)
 
 
+def _assign(points: Floats, centres: Floats) -> tuple[Rows, NDArray[np.bool_]]:
+    """Each point's cluster, and whether it lies within that cluster's fence."""
+    cluster, distance = nearest(points, centres)
+    return cluster, distance <= fences(cluster, distance)[cluster]
+
+
 def _kmeans(k: int, options: ClusterOptions) -> KMeans:
     return KMeans(
         k,
@@ -117,15 +121,14 @@ def _fit(sample: Floats, k: int, kept: NDArray[np.bool_], options: ClusterOption
     end up far from every centre are cleared in `kept`, so that the next k starts without them.
     """
     least, rows = least_rows(len(sample), options), np.flatnonzero(kept)
-    for _ in range(ROUNDS):
+    for _ in range(ROUNDS_FOR_GIVEN_K if options.k else ROUNDS):
         if len(rows) < k * least or len(np.unique(sample[rows], axis=0)) < k:
             break
         model = _kmeans(k, options).fit(sample[rows])
         small = np.bincount(model.labels_, minlength=k) < least
         if not small.any():
             centres = converge(sample, model.cluster_centers_, options)
-            distance = nearest(sample, centres)[1]
-            kept[:] = distance <= fence(distance)
+            kept[:] = _assign(sample, centres)[1]
             kept[rows] = True
             return centres
         rows = rows[~small[model.labels_]]
@@ -134,8 +137,7 @@ def _fit(sample: Floats, k: int, kept: NDArray[np.bool_], options: ClusterOption
 
 def _inliers(sample: Floats, fits: list[Floats]) -> NDArray[np.bool_]:
     """By the finest fit, for every k alike: none may score well by disowning a whole cluster."""
-    distance = nearest(sample, fits[-1])[1]
-    return distance <= fence(distance)
+    return _assign(sample, fits[-1])[1]
 
 
 def _compare(sample: Floats, gaps: Floats, fits: list[Floats]) -> list[Candidate]:

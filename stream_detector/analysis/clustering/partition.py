@@ -49,7 +49,7 @@ def partition(values: Floats, options: ClusterOptions) -> Partition:
                 choice.candidates,
             )
         cluster, distance = geometry.nearest(points, centres)
-        limit = _outlier_limit(distance, options)
+        limit = _outlier_limit(cluster, distance, options)
     order = np.argsort(-np.bincount(cluster + 1, minlength=len(centres) + 1)[1:], kind="stable")
     cluster = np.append(np.argsort(order), -1)[cluster]
     centres = origin + centres[order] * unit
@@ -72,9 +72,9 @@ def _choose(points: Floats, options: ClusterOptions) -> tuple[kmeans.Choice, Flo
     return choice, np.ones(points.shape[1])
 
 
-def _outlier_limit(distance: Floats, options: ClusterOptions) -> float:
+def _outlier_limit(cluster: Rows, distance: Floats, options: ClusterOptions) -> float:
     if options.percentile:
         return float(np.percentile(distance, options.percentile))
     # One huge value inflates sigma and would hide the other outliers, hence the fence.
     plain = distance.mean() + options.sigmas * distance.std() + 1e-9 * distance.max()
-    return min(float(plain), geometry.fence(distance, 3 * options.sigmas))
+    return float(min(plain, geometry.fences(cluster, distance, 3 * options.sigmas).max()))
