@@ -51,6 +51,13 @@ def test_every_part_is_drawn_and_an_incident_leads_to_its_close_up(workbench, pa
     assert heat["x"][heat["y"].index(500)].startswith(frame.time[9001].isoformat())
     assert frame.time[9001].strftime("%F %T") in worst.inner_text()
 
+    plot_area = page.locator("#series .nsewdrag").nth(1)
+    plot_area.dblclick(force=True)
+    page.wait_for_function(
+        "() => byId('series').layout.xaxis.autorange && byId('series').layout.yaxis2.range[1] > 500"
+    )
+    assert "out of view" in page.inner_text("#clusters-note")
+
     page.fill("#filter", "pump-0")
     assert 0 < page.locator("#incidents li:visible").count() < summary["incidents"]
     assert page.problems == []

@@ -1,5 +1,6 @@
 """What the report says, as plain data for its script."""
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -31,7 +32,7 @@ def report_content(history: History, settings: Settings, truth: Truth | None) ->
         episodes = evaluation.Episodes(history, truth, evaluation.judged_events(truth, run))
     return {
         "summary": {
-            "source": history.name,
+            "source": Path(history.name).name,
             "method": settings.method,
             "events": len(history),
             "rejected": history.rejected,
@@ -91,12 +92,17 @@ def _clusters(history: History, settings: Settings) -> dict[str, Any] | None:
     values = np.where(np.isnan(values), found.centres[found.cluster], values)
     inliers = np.flatnonzero(~found.outlier)
     inliers = inliers[sample_rows(len(inliers), SCATTER_POINTS, settings.seed)]
-    outliers = np.argsort(-found.distance)[: min(found.outlier.sum(), SCATTER_OUTLIERS)]
+    outliers = np.argsort(-found.distance)[: found.outlier.sum()]
+    if len(outliers) > SCATTER_OUTLIERS:  # all of the furthest, and ever fewer of the nearer
+        outliers = outliers[
+            np.unique(np.geomspace(1, len(outliers), SCATTER_OUTLIERS).astype(int)) - 1
+        ]
 
     points, centres, axes = values, found.centres, features
     if len(features) == 1:
-        points = np.column_stack([values, found.distance])
-        centres, axes = np.pad(centres, [(0, 0), (0, 1)]), [*features, "distance from the centre"]
+        rows = history.rows[events]
+        points, axes = np.column_stack([rows, values]), ["row", *features]
+        centres = np.insert(centres, 0, np.median(rows), axis=1)
     elif len(features) > 2:
         points, centres = (
             (p.clip(-1e150, 1e150) - found.origin) / found.unit for p in (points, centres)

@@ -27,9 +27,10 @@ CLOSE_UP = 30  # events kept on each side of a listed incident's alert
 
 def packed(numbers: np.ndarray, exact: bool = False) -> dict[str, str]:
     """Base64, in single precision unless that would show, as it does for 1e9 plus noise."""
+    numbers = numbers.clip(-1e100, 1e100)  # plotly overflows on the largest
     finite = numbers[np.isfinite(numbers)]
     size = abs(finite).max(initial=0)
-    single = not exact and (size == 0 or (1e-30 < size < min(1e30, 1e3 * np.ptp(finite))))
+    single = not exact and (size == 0 or (1e-30 < size < 1e30 and size < 1e3 * np.ptp(finite)))
     kind = "f4" if single else "f8"
     return {"kind": kind, "data": base64.b64encode(numbers.astype(f"<{kind}").data).decode()}
 
