@@ -1,7 +1,7 @@
 """Thresholds picked by replay.
 
-A threshold changes what a model learns, since flagged events are learnt less. So no setting is
-judged from the scores of another: each one that is tried gets a replay of its own.
+A flag is more than a cut through the scores: rules, overrides and minimum deviations play a part.
+So no setting is judged from the scores of another; each one that is tried gets its own replay.
 """
 
 import math

@@ -1,14 +1,21 @@
 """`stream-detector evaluate`"""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 import msgspec
 from typer import Option
 
 from stream_detector.cli import workbench
-from stream_detector.cli.options import build, configurable
+from stream_detector.cli.options import configurable
 from stream_detector.events.roles import FieldOptions
-from stream_detector.settings import Settings
+from stream_detector.settings import Settings, parse
+
+
+class SharedSettings(Settings, frozen=True, kw_only=True):
+    """Gives the command every setting's flag. They are checked together with each method."""
+
+    def __post_init__(self) -> None:
+        pass
 
 
 @configurable
@@ -16,8 +23,7 @@ def command(
     file: workbench.File,
     label: Annotated[str, Option(metavar="F", help="Field that says which events are anomalous.")],
     fields: FieldOptions,
-    given: dict[str, Any],
-    settings: Settings,
+    settings: SharedSettings,
     method: Annotated[
         list[str] | None, Option(metavar="M,N", help="One method, or several side by side.")
     ] = None,
@@ -26,7 +32,8 @@ def command(
 ) -> None:
     """Replay a labelled file and measure what was found."""
     methods = dict.fromkeys(name.strip() for text in method or () for name in text.split(","))
-    rivals = [build(Settings, given | {"method": name}) for name in methods] or [settings]
+    shared = msgspec.structs.asdict(settings)
+    rivals = [parse(Settings, shared | {"method": name}) for name in methods or [settings.method]]
 
     from stream_detector.analysis.evaluation import evaluate
     from stream_detector.analysis.history import read_history

@@ -1,5 +1,6 @@
 """`stream-detector inspect`"""
 
+from itertools import count
 from typing import Annotated, Any
 
 import msgspec
@@ -88,9 +89,11 @@ def _show_model(model: dict[str, Any]) -> None:
         ["feature", "mean", "spread"], ([n, f["mean"], f["spread"]] for n, f in features.items())
     )
     if model["centroids"]:
-        centroids = enumerate(zip(model["weights"], model["centroids"], strict=True))
+        centroids = zip(
+            model.get("clusters") or count(), model["weights"], model["centroids"], strict=False
+        )
         print_table(
-            ["centroid", "weight", *features], ([i, weight, *at] for i, (weight, at) in centroids)
+            ["centroid", "weight", *features], ([i, weight, *at] for i, weight, at in centroids)
         )
     if model["thresholds"]:
         print_table(["view", "threshold"], model["thresholds"].items())

@@ -1,6 +1,7 @@
 """The detector as a river anomaly detector and as a river clusterer."""
 
 from collections.abc import Callable
+from itertools import count
 from typing import Any
 
 from river import base
@@ -112,5 +113,5 @@ class Clusterer(_Online, base.Clusterer):
         if None not in self.detector:
             return {}
         model = self.detector.describe(None)
-        centres = enumerate(model["centroids"])
+        centres = zip(model.get("clusters") or count(), model["centroids"], strict=False)
         return {index: dict(zip(model["features"], at, strict=True)) for index, at in centres}

@@ -127,6 +127,13 @@ def test_methods_side_by_side(workbench):
     assert workbench.text(*arguments).split()[:3] == ["auto", "gaussian", "events"]
 
 
+def test_a_rule_is_checked_against_the_method_given_beside_it(workbench):
+    sensors().to_parquet("feed.parquet")
+    arguments = "evaluate", "feed.parquet", "--label", "truth", "--threshold", "epsilon"
+    assert workbench.json(*arguments, "--method", "gaussian")["recall"] == 1
+    assert "epsilon" in workbench.error(*arguments)
+
+
 def test_a_file_without_anomalies_has_no_recall_but_a_false_alarm_rate(workbench):
     sensors(spikes=0).to_csv("clean.csv", index=False)
     found = workbench.json("evaluate", "clean.csv", "--label", "truth")

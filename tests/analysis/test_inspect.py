@@ -3,6 +3,7 @@ import shutil
 import pytest
 
 from stream_detector import Detector
+from tests.support.broker_runs import produce, readings, run_to_end
 from tests.support.tables import HOSTILE, sensors
 
 
@@ -35,6 +36,17 @@ def test_a_folder_of_partitions(workbench, state):
     for partition in (2, 10):
         shutil.copytree("state", f"group/partition-{partition}")
     assert [m["partition"] for m in workbench.json("inspect", "group", "pump-0")["keys"]] == [2, 10]
+
+
+def test_a_state_topic(workbench, broker):
+    topic = broker.topic(configs={"retention.ms": "-1"})
+    produce(broker, topic, readings(400))
+    assert run_to_end(broker, topic, "-") == 0
+    workbench.capsys.readouterr()
+    state = broker.url(f"stream-detector.{topic}.state")
+    (model,) = workbench.json("inspect", state, "pump-2", "-X", "client.id=inspector")["keys"]
+    assert model["events"] == 100
+    assert model["features"]["temp"]["mean"] == pytest.approx(50, abs=1)
 
 
 def test_a_saved_detector_with_one_key_shows_its_model(workbench):
