@@ -96,10 +96,12 @@ def shown_mark(texts: Iterable[str]) -> DecimalMark | None:
 
 
 def pack_numbers(values: list) -> Column:
-    """An array if all are numbers, and otherwise the list."""
+    """An array if all are numbers or null, and otherwise the list."""
     try:
         packed = struct.pack(f"{len(values)}d", *values)
     except struct.error:
+        with contextlib.suppress(pa.ArrowException, OverflowError):
+            return pa.array(values, pa.float64())
         return values
     return pa.Array.from_buffers(pa.float64(), len(values), [None, pa.py_buffer(packed)])
 
@@ -134,10 +136,7 @@ def _read_mixed(
     column: list, decimal: DecimalMark | None, unit: str
 ) -> tuple[NDArray[np.float64], Faults]:
     """A real number is never read as text, where a decimal comma would change it."""
-    kinds = set(map(type, column))
-    if kinds <= {float, type(None)}:
-        return np.array(column, np.float64), {}
-    if float not in kinds:
+    if float not in map(type, column):
         return read_numbers(as_text(column), decimal, unit)
     rows = [row for row, value in enumerate(column) if type(value) is not float]
     values = np.array([value if type(value) is float else np.nan for value in column])

@@ -28,6 +28,7 @@ SHAPES = {
     pa.int64(): r"^-?(\d{1,18}|[1-8]\d{18})$",
     pa.float64(): r"^-?\d+[.,]\d+$|^\d(\.\d+)?[eE][-+]?\d+$",
 }
+WRITTEN = r"^(?P<day>\d+[./-]\d+[./-]\d+) (?P<clock>\d\d?:\d\d(?::\d\d)?)$"
 STAMP = np.dtype([("time", np.int64), ("local", np.bool_)], align=True)
 
 
@@ -41,6 +42,8 @@ def read_stamps(column: Column, roles: Roles) -> tuple[NDArray, Faults]:
 
     stamps[:] = NAT, False
     text = read_text(column)
+    if not pattern and starts_like(text, WRITTEN):
+        text = _as_iso(text, roles)
     left = as_mask(text.is_valid())
     faults: Faults = {}
     for kind, shape in () if pattern else SHAPES.items():
@@ -76,6 +79,22 @@ def _cast_all(column: Column, pattern: str | None) -> pa.Array | None:
             is_hex = kind == pa.int64() and not pc.all(pc.ascii_is_decimal(text)).as_py()
             return None if is_hex else text.cast(kind)
     return None
+
+
+def _as_iso(text: pa.Array, roles: Roles) -> pa.Array:
+    """Days repeat where times don't, so only they are read one by one."""
+
+    def iso(day: str) -> str | None:
+        with contextlib.suppress(ValueError):
+            return parse_date(day, roles.date_order).date().isoformat()
+        return None
+
+    days, clocks = pc.extract_regex(text, WRITTEN).flatten()
+    days = days.dictionary_encode()
+    days = pa.array(map(iso, days.dictionary.to_pylist()), pa.string()).take(days.indices)
+    one_digit = pc.equal(pc.find_substring(clocks, ":"), 1)
+    clocks = pc.if_else(one_digit, pc.binary_join_element_wise("0", clocks, ""), clocks)
+    return pc.coalesce(pc.binary_join_element_wise(days, clocks, " "), text)
 
 
 def _fill(stamps: NDArray, typed: pa.Array, roles: Roles) -> Faults:
