@@ -99,7 +99,7 @@ class CsvReader:
                 continue
             cells, taken = self._record(lines, at)
             if taken > len(lines) - at and not last:
-                self.waiting, keep[at:], end = lines.since(at), False, at
+                self.waiting, keep[at:], end = bytes(lines.span(at, len(lines))), False, at
                 break
             if cells is not None and at + taken <= len(lines) and self._fits(cells):
                 done = at + taken

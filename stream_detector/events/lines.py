@@ -1,4 +1,4 @@
-"""The lines of a block of CSV, and which of them a fast parser can be trusted with."""
+"""The lines of a block of text, and which of them a fast parser can be trusted with."""
 
 import re
 from functools import cached_property
@@ -17,7 +17,7 @@ QUOTE, LINE_FEED = b'"\n'
 class Lines:
     """`block` is UTF-8 in which every line ends with a line feed."""
 
-    def __init__(self, block: bytes, delimiter: str) -> None:
+    def __init__(self, block: bytes, delimiter: str = ",") -> None:
         self.block = block
         self._delimiter = delimiter
         self._codes = np.frombuffer(block, np.uint8)
@@ -33,8 +33,16 @@ class Lines:
     def __getitem__(self, at: int) -> bytes:
         return self.block[self._offsets[at] : self._offsets[at + 1] - 1]
 
-    def since(self, at: int) -> bytes:
-        return self.block[self._offsets[at] :]
+    def span(self, start: int, stop: int) -> memoryview:
+        return memoryview(self.block)[self._offsets[start] : self._offsets[stop]]
+
+    def braced(self) -> NDArray[np.bool_]:
+        """Lines from { to }. No JSON value runs on from one such line into the next."""
+        first, last = (
+            self._codes[self._offsets[:-1]],
+            self._codes[np.maximum(self._offsets[1:] - 2, 0)],
+        )
+        return (first == ord("{")) & (last == ord("}"))
 
     def blank(self, width: int) -> NDArray[np.bool_]:
         """Lines with nothing in their cells, as spreadsheets write empty rows."""

@@ -1,13 +1,14 @@
 """JSON records into columns.
 
-Each message is decoded alone, so a bad one can't shift or merge rows. Records of the shape seen so
+A bad record can't shift or merge rows. Records of the shape seen so
 far go through a msgspec Struct made for it; any other goes the careful way, and teaches the shape.
 """
 
 import contextlib
 import functools
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from itertools import compress
 from typing import Any
 
 import msgspec
@@ -15,6 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_detector.events.limits import MAX_FIELDS, MAX_RECORD_BYTES
+from stream_detector.events.lines import Lines
 from stream_detector.events.names import folded
 from stream_detector.events.numbers import pack_numbers
 from stream_detector.events.records import BadRecord, Path, dotted, flatten, parse_json
@@ -45,49 +47,67 @@ class Shape:
         self._exact = {*self._used, *(roles.left_out if roles else ())}
         self._loose = {folded(name): name for name in self._used}
         self._names: dict[Path, str | None] = {}
-        self._tree: Tree = {}
-        self._struct = self._define(self._tree)
-        self._decode = msgspec.json.Decoder(self._struct).decode
-        self._known_when_defined = 0
+        self._rebuild()
 
     def rows(self, messages: Sequence[Any], positions: NDArray[np.int64]) -> Rows:
+        pieces = [self._each(messages[a:b], positions[a:b]) for a, b in self._cuts(messages)]
+        return self._joined(pieces, messages.__getitem__)
+
+    def line_rows(self, lines: Lines, first: int) -> Rows:
+        """JSON Lines. Blank ones are no records."""
+        positions = first + np.arange(len(lines))
+        regular = lines.braced() & ~lines.oversize
+        pieces = []
+        for a, b in self._cuts(lines):
+            # Each such line holds at least one value, so as many values as lines is one in each.
+            with contextlib.suppress(ValueError, RecursionError):
+                if (
+                    regular[a:b].all()
+                    and len(structs := self._decoder.decode_lines(lines.span(a, b))) == b - a
+                ):
+                    pieces.append(self._columns(structs, positions[a:b], {}))
+                    structs.clear()
+                    continue
+            texts = bytes(lines.span(a, b)).split(b"\n")[:-1]
+            filled = list(map(bool, map(bytes.strip, texts)))
+            pieces.append(self._each(list(compress(texts, filled)), positions[a:b][filled]))
+        kept = np.concatenate([piece.positions for piece in pieces]) - first
+        return self._joined(pieces, lambda row: lines[kept[row]])
+
+    def _cuts(self, records: Sequence[Any] | Lines) -> Iterator[tuple[int, int]]:
+        """The bounds of each piece. Between pieces, the Struct takes in what was learnt."""
+        if self._roles and not self._names:
+            self._careful(records[0])
         size = max(PIECE_VALUES // max(len(self._names), 10), 256)
-        starts = range(0, len(messages), size)
-        rows = join_rows(
-            [self._piece(messages[at : at + size], positions[at : at + size]) for at in starts]
-        )
-        rows.raw = lambda row: None if messages[row] is None else bytes(messages[row])
-        rows.names_feature = lambda row: self._names_feature(messages[row])
+        for start in range(0, len(records), size):
+            if self._roles and len(self._names) > self._names_built:
+                self._rebuild()
+            yield start, min(start + size, len(records))
+
+    def _joined(self, pieces: list[Rows], message: Callable[[int], Any]) -> Rows:
+        rows = join_rows(pieces)
+        rows.raw = lambda row: None if (raw := message(row)) is None else bytes(raw)
+        rows.names_feature = lambda row: not self._features.isdisjoint(self._careful(message(row)))
         return rows
 
-    def _names_feature(self, message: Any) -> bool:
-        return bool(self._roles) and not self._features.isdisjoint(self._careful(message))
-
-    def _learn(self, first: Any) -> None:
-        if self._roles and not self._names:
-            self._careful(first)
-        if self._roles and len(self._names) > self._known_when_defined:
-            self._known_when_defined = len(self._names)
-            self._tree = _grow(self._names)
-            self._struct = self._define(self._tree)
-            self._decode = msgspec.json.Decoder(self._struct).decode
-
-    def _piece(self, records: Sequence[Any], positions: NDArray[np.int64]) -> Rows:
-        self._learn(records[0])
-        pending = map(self._decode, _within_limit(records))
+    def _each(self, messages: Sequence[Any], positions: NDArray[np.int64]) -> Rows:
+        pending = map(self._decoder.decode, _within_limit(messages))
         structs: list[Any] = []
-        odd = []
-        blank = self._struct()
-        while len(structs) < len(records):
+        odd = {}
+        while len(structs) < len(messages):
             try:
                 structs.extend(pending)
             except (ValueError, RecursionError):
-                odd.append(len(structs))
-                structs.append(blank)
+                odd[len(structs)] = messages[len(structs)]
+                structs.append(self._blank)
+        return self._columns(structs, positions, odd)
+
+    def _columns(self, structs: list[Any], positions: NDArray, odd: dict[int, Any]) -> Rows:
+        """`odd` holds the messages that the Struct did not take, by row."""
         rows = Rows({}, positions, end_of(positions))
         _spread(structs, self._tree, rows.columns)
-        for row in odd:
-            values = self._careful(records[row])
+        for row, message in odd.items():
+            values = self._careful(message)
             if isinstance(values, tuple):
                 rows.faults[row] = values
                 continue
@@ -97,7 +117,7 @@ class Shape:
                 if name not in rows.columns:
                     if len(rows.columns) >= MAX_FIELDS:
                         continue
-                    rows.columns[name] = [None] * len(records)
+                    rows.columns[name] = [None] * len(structs)
                 rows.columns[name][row] = value
         for name, column in rows.columns.items() if self._roles else ():
             rows.columns[name] = (pack_numbers if name in self._numeric else pack_text)(column)
@@ -135,6 +155,12 @@ class Shape:
             self._names[path] = name
         return name
 
+    def _rebuild(self) -> None:
+        self._names_built = len(self._names)
+        self._tree = _grow(self._names)
+        struct = self._define(self._tree)
+        self._decoder, self._blank = msgspec.json.Decoder(struct), struct()
+
     def _define(self, tree: Tree) -> type[msgspec.Struct]:
         fields: list[tuple[str, Any, Any]] = []
         for at, leaf in enumerate(tree.values()):
@@ -160,7 +186,7 @@ class Shape:
 def _within_limit(messages: Sequence[Any]) -> Sequence[Any]:
     """Null and oversize messages become empty, so that they go the careful way."""
     with contextlib.suppress(TypeError):
-        if max(map(len, messages)) <= MAX_RECORD_BYTES:
+        if max(map(len, messages), default=0) <= MAX_RECORD_BYTES:
             return messages
     return [message if 0 < len(message or b"") <= MAX_RECORD_BYTES else b"" for message in messages]
 

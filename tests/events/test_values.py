@@ -50,7 +50,13 @@ def test_times(value):
 
 
 def test_written_dates_with_bad_neighbours():
-    values = ["15/3/2024 9:05", "31/2/2024 9:05", "3/15/2024 9:05", "1/3/2024 25:00", "1/3/24 10:00:01"]
+    values = [
+        "15/3/2024 9:05",
+        "31/2/2024 9:05",
+        "3/15/2024 9:05",
+        "1/3/2024 25:00",
+        "1/3/24 10:00:01",
+    ]
     found = read_times(values, date_order="day-first")
     assert found.times == ["2024-03-15T09:05:00", "2024-03-01T10:00:01"]
     assert found.faults == [(1, "bad_time"), (2, "bad_time"), (3, "bad_time")]

@@ -63,6 +63,12 @@ def test_in_json_lines(read):
     ]
 
 
+def test_json_lines_that_add_up_to_the_right_count_are_still_judged_alone(read):
+    found = read('{"x": 1}\n{"x": 2} {"x": 3}\n{"x":\n4}\n{"x": 5}\n')
+    assert (found.values, found.positions) == ([[1], [5]], [1, 5])
+    assert read('{"x": 1}\n{"x": 2}{"x": 3}\n{"x": 4}\n').faults == [(2, "syntax")]
+
+
 def test_in_a_json_array(read):
     found = read('[{"x": 1}, {"x": oops}, null, [1, 2], {"x": 2}]')
     assert found.values == [[1], [2]]

@@ -1,19 +1,17 @@
 """Text formats: each turns blocks of lines into rows for a decoder."""
 
 import codecs
-import io
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any
-
-import numpy as np
 
 from stream_detector.connectors.files.framing import Block
 from stream_detector.events.decoding import Decoder
 from stream_detector.events.delimited import CsvReader
 from stream_detector.events.layout import Layout
 from stream_detector.events.limits import BATCH_CELLS
+from stream_detector.events.lines import Lines
 from stream_detector.events.names import match_names
 from stream_detector.events.roles import CONTROL, DecimalMark, Roles
 from stream_detector.events.rows import Rows
@@ -66,14 +64,9 @@ class JsonLines:
         for whole in blocks:
             if whole is None:
                 yield None
-            for block in whole.cut(self._most_rows) if whole else ():
-                lines = io.BytesIO(block.data).readlines()
-                positions = np.arange(block.first, block.end)
-                if any(map(bytes.isspace, lines)):
-                    positions = positions[[not line.isspace() for line in lines]]
-                    lines = [line for line in lines if not line.isspace()]
-                rows = self._shape.rows(lines, positions)
-                rows.raw = lambda row, lines=lines: lines[row][:-1]  # type: ignore[misc]
+                continue
+            for block in whole.cut(self._most_rows):
+                rows = self._shape.line_rows(Lines(block.data), block.first)
                 # A writer may be half way through the last line: read it again on resuming.
                 rows.end = block.end - bool(block.unfinished and rows.faults)
                 yield rows

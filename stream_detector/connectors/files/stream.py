@@ -14,7 +14,7 @@ from itertools import chain
 from stream_detector.errors import InputError, SettingsError
 from stream_detector.events.limits import FREE_UNPACKED_BYTES, MAX_EXPANSION, MIB
 
-CHUNK_BYTES = 2 * MIB
+CHUNK_BYTES = MIB
 IDLE_SECONDS = 0.2
 GZIP = b"\x1f\x8b"
 FOREIGN = {
