@@ -83,9 +83,11 @@ def throughput(broker: Broker, events: int) -> Iterator[Row]:
 
 
 def other_inputs(broker: Broker, events: int) -> Iterator[Row]:
-    singles = events // 2
-    usage = run(broker, fill(broker, singles, partitions=6, batch=1))
-    yield Row("Kafka, one-record batches", singles / usage.cpu_seconds, RATE)
+    start_up = run(broker, fill(broker, 100, keys=1)).cpu_seconds
+    singles = events // 10
+    usage = run(broker, fill(broker, singles, partitions=12, batch=1))
+    rate = singles / (usage.cpu_seconds - start_up)
+    yield Row("Kafka, one-record batches (without start-up)", rate, RATE)
     stamp = {"type": "long", "logicalType": "timestamp-millis"}
     with LocalRegistry() as registry:
         frame = registry.register(
@@ -93,7 +95,7 @@ def other_inputs(broker: Broker, events: int) -> Iterator[Row]:
         )
         topic = fill(broker, events, encode=lambda table: list(map(frame, table.to_pylist())))
         usage = run(broker, topic, "--schema-registry", registry.url)
-    yield Row("Kafka, Avro", events / usage.cpu_seconds, RATE)
+    yield Row("Kafka, Avro (without start-up)", events / (usage.cpu_seconds - start_up), RATE)
     usage = run_command(
         "simulate", "sensors", "--events", str(4 * events), "--to", broker.url("sim")
     )
@@ -101,7 +103,7 @@ def other_inputs(broker: Broker, events: int) -> Iterator[Row]:
 
 
 def snapshot_cost(broker: Broker, events: int) -> Iterator[Row]:
-    topic = fill(broker, events, keys=10_000)
+    topic = fill(broker, events, keys=10_000, batch=2000)
     never, often = (run(broker, topic, "--snapshot-interval", each) for each in ("1e6", "1"))
     lost = 100 * (1 - never.cpu_seconds / often.cpu_seconds)
     yield Row("Kafka, 10,000 keys, a snapshot every second", lost, "% of throughput")
@@ -152,7 +154,8 @@ def latency(broker: Broker, seconds: int, folder: Path) -> Iterator[Row]:
                 count += sum(len(block.messages) for block in blocks)
     decode = msgspec.json.Decoder(_Result).decode
     delays = [at - decode(each).time.timestamp() for at, got in received for each in got.tolist()]
-    p50, p99 = 1000 * np.percentile(delays[2 * rate :], [50, 99])  # once the roles are agreed
+    settled = delays[2 * rate :]  # the first two seconds include agreeing on the roles
+    p50, p99 = (1000 * np.percentile(settled, [50, 99])).tolist()
     yield Row("Kafka, produce to committed result at 20,000 events/s, median", p50, "ms")
     yield Row("the same, p99", p99, "ms")
 
@@ -161,8 +164,8 @@ def measure(quick: bool) -> Iterator[Row]:
     scale = 10 if quick else 1
     with Broker() as broker, tempfile.TemporaryDirectory() as folder:
         run(broker, fill(broker, 200_000, keys=10), "--emit", "all")  # compiles, and warms the JVM
-        yield from throughput(broker, 8_000_000 // scale)
+        yield from throughput(broker, 6_000_000 // scale)
         yield from latency(broker, 5 if quick else 25, Path(folder))
-        yield from other_inputs(broker, 1_000_000 // scale)
+        yield from other_inputs(broker, 400_000 if quick else 1_000_000)
         yield from snapshot_cost(broker, 5_000_000 // scale)
         yield from restore(broker, 100_000 // scale, Path(folder))
