@@ -1,5 +1,8 @@
 """`stream-detector evaluate`"""
 
+import contextlib
+import gc
+from collections.abc import Iterator
 from typing import Annotated
 
 import msgspec
@@ -35,10 +38,11 @@ def command(
     shared = msgspec.structs.asdict(settings)
     rivals = [parse(Settings, shared | {"method": name}) for name in methods or [settings.method]]
 
-    from stream_detector.analysis.evaluation import evaluate
-    from stream_detector.analysis.history import read_history
-    from stream_detector.analysis.labels import read_truth
-    from stream_detector.analysis.replay import replay
+    with _kept_from_the_collector():
+        from stream_detector.analysis.evaluation import evaluate
+        from stream_detector.analysis.history import read_history
+        from stream_detector.analysis.labels import read_truth
+        from stream_detector.analysis.replay import replay
 
     history = read_history(file, fields, label)
     truth = read_truth(history, positive or ())
@@ -48,3 +52,14 @@ def command(
         workbench.print_json(msgspec.structs.asdict(results[0]) | {"methods": results})
     else:
         workbench.print_evaluations([(result.method, result) for result in results])
+
+
+@contextlib.contextmanager
+def _kept_from_the_collector() -> Iterator[None]:
+    """Walking numba's and scikit-learn's objects again and again costs as much as a replay."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
