@@ -63,14 +63,19 @@ class KafkaKeeper:
         """Call after each poll. A departed partition's uncommitted work is its new owner's."""
         membership = self._group.membership
         gone, assigned = membership.take_gone(), membership.partitions()
-        for number in self.partitions.keys() & gone | self.partitions.keys() - assigned:
-            membership.pause(number)
-            del self.partitions[number]
+        self._drop(
+            *(number for number in self.partitions if number in gone or number not in assigned)
+        )
         if membership.member():
             for number in sorted(assigned - self.partitions.keys()):
                 if number >= self._group.store.partitions():
                     self._group.check_topic()
                 self.partitions[number] = Partition(self._group, number)
+
+    def _drop(self, *numbers: int) -> None:
+        self._group.membership.pause(*numbers)
+        for number in numbers:
+            self.partitions.pop(number).restore.close()  # frees what it holds now, reader and all
 
     def advance(self, batch: Batch | None) -> None:
         if batch is not None:
@@ -137,8 +142,7 @@ class KafkaKeeper:
         )
         self._group.telemetry.aborts += 1
         self._group.transactions.reset()
-        self._group.membership.pause(*self.partitions)
-        self.partitions.clear()
+        self._drop(*self.partitions)
 
     def finish(self) -> None:
         membership = self._group.membership

@@ -37,16 +37,19 @@ class Group:
     given: Mapping[str, Any]
     seed: Detector | None
     start: str | int  # earliest, latest, or Unix milliseconds
+    first_partitions: int  # how many the topic had when the group began
     ends: dict[int, int] | None  # with --until-end
 
     def end(self, partition: int) -> int:
         return NO_END if self.ends is None else self.ends.get(partition, 0)
 
     def first_offset(self, partition: int) -> int:
-        if self.start == "latest":
+        if isinstance(self.start, int):
+            return self.membership.offset_at(partition, self.start)
+        # A partition that was added later has filled for a while before anyone notices it.
+        if self.start == "latest" and partition < self.first_partitions:
             return self.membership.ends([partition])[partition]
-        time_ms = None if isinstance(self.start, str) else self.start
-        return self.membership.offset_at(partition, time_ms)
+        return self.membership.offset_at(partition)
 
     def check_topic(self) -> None:
         """Notice new partitions, and make room for their snapshots."""
@@ -83,7 +86,7 @@ class Partition:
         self.loading, self.live, self.restored_share = True, False, 0.0
         self.restore = self._restore()
 
-    def _restore(self) -> Iterator[None]:
+    def _restore(self) -> Generator[None, None, None]:
         """The worker takes a step on each pass, and in between feeds us what has been fetched."""
         needs_snapshot = yield from self._load()
         self.loading, loaded = False, self.position

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import msgspec
 
-from stream_detector.connectors.kafka.decoding import decode
+from stream_detector.connectors.kafka.decoding import decode, looks_like_avro
 from stream_detector.connectors.kafka.snapshots import Agreement
 from stream_detector.connectors.kafka.wire import Messages
 from stream_detector.events.avro import Registry
@@ -35,7 +35,7 @@ class GroupDecoder:
         self._decoder = self._fixed(roles) if roles else Decoder(fields, live=True)
         self.roles = roles  # once agreed
         self.looked_at: dict[int, int] = {}  # up to this offset, by partition
-        self._asked = time.monotonic()
+        self._asked, self._avro_told = time.monotonic(), False
 
     def _fixed(self, roles: Roles) -> Decoder:
         """One that takes no sample: the message that a restart begins with must change nothing."""
@@ -46,6 +46,9 @@ class GroupDecoder:
         return decoder
 
     def decode(self, messages: Messages, partition: int) -> list[Batch]:
+        if not (self.roles or self._registry or self._avro_told) and looks_like_avro(messages):
+            self._avro_told = True
+            log.warning("the values look like Avro, which needs --schema-registry")
         return decode(self._decoder, messages, partition, self._registry)
 
     def agree(self, exhausted: bool) -> Iterator[None]:
@@ -53,7 +56,12 @@ class GroupDecoder:
         group, proposed = self._group, self._decoder.roles
         if proposed:
             settings = msgspec.to_builtins(group.settings)
-            proposal = Agreement(topic=group.topic.name, roles=proposed, settings=settings)
+            proposal = Agreement(
+                topic=group.topic.name,
+                partitions=group.first_partitions,
+                roles=proposed,
+                settings=settings,
+            )
             group.store.propose(proposal, group.transactions)
         elif not exhausted and time.monotonic() - self._asked < ASK_SECONDS:
             return

@@ -86,6 +86,7 @@ def open_kafka(
         group = Group(
             *(name, cluster, topic, membership, transactions, store, telemetry),
             *(settings, given, seed, start),
+            first_partitions=(agreed or topic).partitions,
             ends=membership.ends(range(topic.partitions)) if options.until_end else None,
         )
         group.check_topic()

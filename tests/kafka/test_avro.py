@@ -76,7 +76,7 @@ def test_a_registry_that_fails_blames_no_message(server, monkeypatch):
     assert read(Registry(url), message) == {"temp": 1}
 
 
-def test_an_evolving_schema_gives_the_results_of_json(broker, server):
+def test_an_evolving_schema_gives_the_results_of_json(broker, server, capfd):
     old = server.register(record(time=TIME, temp="double", flow="double"))
     new = server.register(record(flow=["null", "double"], site="string", temp="double", time=TIME))
     keys = [server.register("string"), server.register({"type": "string", "doc": "newer"})]
@@ -90,6 +90,8 @@ def test_an_evolving_schema_gives_the_results_of_json(broker, server):
         producer.send(as_avro, b"\0\0\0\0\x63", b"unknown")
         producer.send(as_avro, reset, b"pump-1")
     produce(broker, as_json, events)
+    assert run_to_end(broker, as_avro, f"{as_avro}.out") != 0
+    assert "needs --schema-registry" in capfd.readouterr().err
     assert run_to_end(broker, as_avro, f"{as_avro}.out", "--schema-registry", server.url) == 0
     assert run_to_end(broker, as_json, f"{as_json}.out") == 0
     wait_for(lambda: len(results(broker, f"{as_json}.out")) == 600)

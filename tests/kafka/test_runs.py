@@ -269,7 +269,7 @@ def test_split_keys_and_new_partitions_are_told(broker, source, capfd):
     wait_for(lambda: len(broker.admin.describe_topics([source])[0]["partitions"]) == 2)
     for partition in (0, 1):
         produce(broker, source, readings(400, first=400 + 400 * partition), partition)
-    assert run(broker, source) == 0
+    assert run(broker, source, "--start", "latest") == 0  # which a new partition must not follow
     notices = capfd.readouterr().err
     assert "2 partitions, up from 1" in notices
     assert "one key arrives on partitions" in notices

@@ -32,6 +32,10 @@ def decode(
     return batches
 
 
+def looks_like_avro(messages: Messages) -> bool:
+    return any(value and value.startswith(_FRAMED) for value in messages.values[:1].to_pylist())
+
+
 def _avro_to_json(values: list, messages: Messages, registry: Registry) -> dict[int, Reject]:
     """In place. JSON passes, so that an operator can send a control event without a schema."""
     refused = {}

@@ -43,6 +43,7 @@ class Agreement(msgspec.Struct, frozen=True, kw_only=True):
 
     format: Literal[1] = 1
     topic: str
+    partitions: int  # when the group began
     roles: Roles
     settings: dict[str, Any]  # only those that shape the state are binding
 
