@@ -110,7 +110,7 @@ def first_result(**environment: str) -> float:
 
 
 def measure(quick: bool) -> Iterator[Row]:
-    events = 400_000 if quick else 2_000_000
+    events = 1_000_000 if quick else 2_000_000
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         first_result()  # compiles, so that no timed run does
@@ -120,12 +120,12 @@ def measure(quick: bool) -> Iterator[Row]:
         if not quick:
             yield Row("start to first result, first ever", first_result(NUMBA_CACHE_DIR=name), "s")
 
-        for case, kinds, shape in CASES[:1] if quick else CASES:
+        for case, kinds, shape in [("", BOTH, {})] if quick else CASES:
             features = shape.get("features", 8)
             for kind in kinds:
                 ours = rate(folder, kind, events * 8 // max(features, 8), shape)
                 yield Row(f"run on {kind}{case}", ours, "events/s", RIVER, river_rate(features))
-        for kind in (*BOTH, "parquet"):
+        for kind in BOTH[:1] if quick else (*BOTH, "parquet"):
             options = ("--emit", "all", "--to", str(folder / f"output.{kind}"))
             ours = rate(folder, "csv", events // 2, {}, *options)
             yield Row(f"run on csv, --emit all to {kind}", ours, "events/s", RIVER, river_rate())
@@ -135,5 +135,5 @@ def measure(quick: bool) -> Iterator[Row]:
                 write(path := folder / f"input.{kind}", count)
                 usage = run_command("run", str(path))
                 label = f"run on {count:,} events of {kind}, with start-up"
-                yield Row(label, usage.cpu_seconds, "s")
+                yield Row(label, count / usage.cpu_seconds, "events/s", RIVER, river_rate())
                 yield Row(f"{label}: peak memory", usage.peak_megabytes, "MB")

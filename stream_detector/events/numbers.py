@@ -91,7 +91,7 @@ def parse_number(text: str, decimal: DecimalMark | None = None, unit: str = "") 
 def shown_mark(texts: Iterable[str]) -> DecimalMark | None:
     """The decimal mark of most of the first values that can be read only one way."""
     fits = (readings(text)[0] for text in texts if is_number(text))
-    votes = Counter(islice((mark for fit in fits if len(fit) == 1 for mark in fit), 25))
+    votes = Counter(islice((mark for fit in fits if len(fit) == 1 for mark in fit), 9))
     return votes.most_common(1)[0][0] if votes else None
 
 

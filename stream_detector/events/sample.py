@@ -64,7 +64,9 @@ class Field:
     @cached_property
     def mark(self) -> DecimalMark | None:
         """The decimal mark, if the values show it."""
-        return numbers.shown_mark(value for value in self.distinct if "." in value or "," in value)
+        marked = self._text.filter(pc.match_substring_regex(self._text, "[.,]"))
+        telling = pc.invert(pc.match_substring_regex(marked, r"^-?[1-9]\d{0,2}[.,]\d{3}$"))
+        return numbers.shown_mark(marked.filter(telling).unique().to_pylist())
 
     @cached_property
     def numbers(self) -> NDArray[np.float64]:

@@ -94,7 +94,8 @@ def _decimals(
 
 def _settle(field: Field, known: DecimalMark | None, delimiter: str) -> DecimalMark | None:
     """The mark of a field in which no value shows it: all are whole, or like 1,234."""
-    unsure = list(islice(filter(numbers.is_ambiguous, field.distinct), 1))
+    marked = (text for text in field.distinct if "." in text or "," in text)
+    unsure = list(islice(filter(numbers.is_ambiguous, marked), 1))
     if not unsure:
         return known
     mark: DecimalMark = "," if "," in unsure[0] else "."

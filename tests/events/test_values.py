@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+from stream_detector import Detector
 from stream_detector.events.decoding import Decoder
 from stream_detector.events.numbers import read_numbers
 from stream_detector.events.roles import FieldOptions
@@ -71,6 +72,22 @@ def test_fractions_of_a_second_are_exact():
 
 def test_minus_one_is_no_time_and_disorder_is_kept():
     assert read_times([1710504001, -1, 1710504000, 1710504000]).times[1:] == ["NaT", NOON, NOON]
+
+
+def test_mixed_missing_and_late_times_cause_no_eviction_or_silence():
+    def spelt(n):
+        seconds = 1710504000 + n // 10 * 60
+        iso = str(np.datetime64(seconds, "s"))
+        late = {0: -1, 1: seconds - 86_400}.get(n % 97)
+        return late or (seconds, seconds * 1000, iso, iso + "Z")[n // 10 % 4]
+
+    noise = np.random.default_rng(0).normal(size=4000)
+    records = [{"time": spelt(n), "sensor": n % 10, "x": x} for n, x in enumerate(noise.tolist())]
+    (batch,) = Decoder().decode([json.dumps(record).encode() for record in records], range(4000))
+    detector = Detector()
+    incidents = detector.process(batch.values, batch.keys, batch.times).incidents
+    assert (len(batch), len(detector.keys()), detector.stats().evictions) == (4000, 10, 0)
+    assert "silent" not in [incident.kind for incident in incidents]
 
 
 def test_compact_dates_and_patterns():

@@ -183,9 +183,10 @@ def test_a_named_json_field_may_be_absent_for_thousands_of_rows(read):
         read(text, keep=("lable",))
 
 
-def test_windows_1252_may_show_only_late(read):
+def test_windows_1252_may_show_only_late(read, caplog):
     found = read(("sensor,v\n" + "a,1\n" * 6000 + "Tür €,2\n").encode("cp1252"))
     assert found.keys[-1] == "Tür €"
+    assert caplog.text.count("read as Windows-1252") == 1
 
 
 def test_other_encodings_are_named(read):

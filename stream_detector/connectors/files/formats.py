@@ -1,10 +1,11 @@
 """Text formats: each turns blocks of lines into rows for a decoder."""
 
 import codecs
+import logging
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
-from typing import Any
+from typing import Any, Literal
 
 from stream_detector.connectors.files.framing import Block
 from stream_detector.events.decoding import Decoder
@@ -17,6 +18,8 @@ from stream_detector.events.roles import CONTROL, DecimalMark, Roles
 from stream_detector.events.rows import Rows
 from stream_detector.events.shape import Shape
 
+log = logging.getLogger("stream_detector")
+
 
 def _windows_1252(error: Any) -> tuple[str, int]:
     return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
@@ -26,7 +29,7 @@ def _windows_1252(error: Any) -> tuple[str, int]:
 codecs.register_error("windows-1252", _windows_1252)
 
 
-def text_format(head: bytes, name: str) -> str:
+def text_format(head: bytes, name: str) -> Literal["csv", "jsonl", "json"]:
     """
     >>> [text_format(head, "-") for head in (b'{"a": 1}\\n', b'[{"a": 1}]', b'{\\n "a"', b"[mm],a")]
     ['jsonl', 'json', 'json', 'csv']
@@ -36,14 +39,11 @@ def text_format(head: bytes, name: str) -> str:
     if re.match(rb"\[\s*([{\]]|$)", first) and not (first.endswith(b"]") and second == b"{"):
         return "json"
     spans_lines = first == b"{" or (first.startswith(b"{") and first.endswith(b","))
-    if (spans_lines and second != b"{") or re.match(rb"\{[^{}]*\},$", first):
+    if (spans_lines and second in b' \t"') or re.match(rb"\{[^{}]*\},$", first):
         return "json"
     is_named = re.search(r"\.(jsonl?|ndjson)(\.gz)?$", name.lower())
-    return (
-        "jsonl"
-        if is_named or re.search(rb'(?m)^\s?\{\s?"', head[:65_536]) or first[:1] == b"{"
-        else "csv"
-    )
+    has_object = first.startswith(b"{") or re.search(rb'(?m)^\s?\{\s?"', head[:65_536])
+    return "jsonl" if is_named or has_object else "csv"
 
 
 class JsonLines:
@@ -84,6 +84,7 @@ class Csv:
     ) -> None:
         self.delimiter = layout.delimiter
         self.layout = layout
+        self.tell_encoding = False
         self._reader = CsvReader(layout, text, numeric, mark)
 
     def for_fields(self, names: list[str]) -> "Csv":
@@ -97,7 +98,9 @@ class Csv:
         mark = Counter(marks.values()).most_common(1)[0][0]
         dressed = {*roles.units, *roles.text_fields}
         plain = [spelt[name] for name in marks if marks[name] == mark and name not in dressed]
-        return Csv(self.layout, set(spelt.values()) - set(plain), plain, mark)
+        fitted = Csv(self.layout, set(spelt.values()) - set(plain), plain, mark)
+        fitted.tell_encoding = True  # not while sampling, which reads the same lines
+        return fitted
 
     def rows(self, blocks: Iterable[Block | None]) -> Iterator[Rows | None]:
         end = 0
@@ -107,12 +110,19 @@ class Csv:
                 continue
             for block in whole.since(self.layout.skipped + 1).cut(self._most_rows):
                 if block.lines:
-                    rows = self._reader.read(as_utf8(block.data), block.first)
+                    rows = self._reader.read(self._utf8(block), block.first)
                     rows.end -= bool(block.unfinished and rows.rejects)
                     end = block.end
                     yield rows
         if self._reader.waiting:
             yield self._reader.read(b"", end, last=True)
+
+    def _utf8(self, block: Block) -> bytes:
+        data = as_utf8(block.data)
+        if self.tell_encoding and len(data) != len(block.data):
+            self.tell_encoding = False
+            log.warning("text that is not UTF-8 is read as Windows-1252; if wrong, set --encoding")
+        return data
 
     @property
     def _most_rows(self) -> int:

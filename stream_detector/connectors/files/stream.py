@@ -60,7 +60,8 @@ class Stream:
         head, chunks = yield from peek(self._unpacked(chunks) if self.packed else chunks, 4)
         if what := FOREIGN.get(head[:4]):
             raise InputError(f"the input is {what}")
-        encoding = encoding or json.detect_encoding(head[:4])
+        if not encoding or encoding.lower() in ("utf8", "utf-8"):  # which may have a BOM
+            encoding = json.detect_encoding(head[:4])
         yield from _with_line_feeds(chunks if encoding == "utf-8" else _as_utf8(chunks, encoding))
 
     def _raw(self) -> Iterator[bytes]:

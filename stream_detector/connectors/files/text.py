@@ -70,7 +70,7 @@ class TextSource:
             lines = begun.count(b"\n")
             whole = lines > 1 or (lines == 1 and begun.startswith(b"{") and b"}" in begun)
             if chunk is None or len(head) > MIB or (stream.is_pipe and whole):
-                self._kind = text_format(head, stream.name)  # type: ignore[assignment]
+                self._kind = text_format(head, stream.name)
             else:
                 yield None
         chunks = chain([head], chunks)
