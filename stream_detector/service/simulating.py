@@ -64,10 +64,10 @@ def _open_events(stack: ExitStack, to: str, kafka: Mapping[str, Any]) -> Callabl
     if not is_kafka(to):
         writer = stack.enter_context(closing(open_writer(to)))
         return lambda chunk: writer.write(chunk.table())
-    from stream_detector.connectors.kafka.sink import TopicWriter
+    from stream_detector.connectors.kafka.sink import TopicWriter, split_lines
 
     topic = stack.enter_context(closing(TopicWriter(to, kafka)))
-    return lambda chunk: topic.send(json_lines(chunk.table()).splitlines(), chunk.keys)
+    return lambda chunk: topic.send(split_lines(json_lines(chunk.table())), chunk.keys)
 
 
 def paced(chunks: Iterable[Chunk], rate: float | None, stop: threading.Event) -> Iterator[Chunk]:
