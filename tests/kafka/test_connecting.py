@@ -19,7 +19,7 @@ from stream_detector.errors import SettingsError
 from tests.support.broker import PASSWORD, SCRAM, USER
 from tests.support.broker_runs import produce, readings, run_to_end, wait_for
 
-BRIEFLY = ["-X", "bootstrap.timeout.ms=2000"]
+BRIEFLY = ["-X", "bootstrap.timeout.ms=3000"]
 
 
 def run_securely(broker, topic, *options, listener="SASL_SSL", **settings):

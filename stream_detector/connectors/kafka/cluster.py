@@ -14,6 +14,7 @@ from stream_detector.connectors.kafka.client_settings import DEFAULTS, client_se
 from stream_detector.errors import DetectorError
 from stream_detector.settings import unknown_name
 
+_TIMEOUTS = (errors.KafkaTimeoutError, errors.RequestTimedOutError)
 _ADVICE = {
     errors.MessageSizeTooLargeError: "; raise the topic's max.message.bytes or lower -X batch.size",
     errors.FencedInstanceIdError: "; another worker has taken this group.instance.id",
@@ -25,15 +26,18 @@ class ClusterError(DetectorError):
     """Kafka can't be reached, or refuses something."""
 
 
-class _LastComplaint(logging.Handler):
+class _Complaints(logging.Handler):
     """kafka-python logs why a connection failed, and then raises a bare timeout."""
 
-    text = "no answer"
+    text = ""
 
     def emit(self, record: logging.LogRecord) -> None:
-        causes = [each for each in record.args or () if isinstance(each, Exception)]
-        if causes and not isinstance(causes[-1], errors.KafkaTimeoutError):
-            self.text = str(causes[-1])
+        """Keep the first cause, as the last attempt is cut short, unless a login is refused."""
+        for cause in record.args or ():
+            if isinstance(cause, errors.SaslAuthenticationFailedError):
+                self.text = str(cause)
+            elif isinstance(cause, Exception) and not isinstance(cause, _TIMEOUTS):
+                self.text = self.text or str(cause)
 
 
 @dataclass(frozen=True)
@@ -50,12 +54,12 @@ class Cluster:
         self.servers = servers
         self.settings = DEFAULTS | client_settings(given)
         self.settings["bootstrap_servers"] = servers
-        complaint = _LastComplaint(logging.WARNING)
+        complaint = _Complaints(logging.WARNING)
         logging.getLogger("kafka").addHandler(complaint)
         try:
             self.admin = self._client(KafkaAdminClient)
         except errors.KafkaError as error:
-            cause = complaint.text if isinstance(error, errors.KafkaTimeoutError) else error
+            cause = (complaint.text or "no answer") if isinstance(error, _TIMEOUTS) else error
             if "disconnected" in str(cause):  # the client drops what a broker says as it hangs up
                 cause = "it hung up; check security.protocol, and any user name and password"
             raise ClusterError(f"can't connect to Kafka at {servers}: {cause}") from None
