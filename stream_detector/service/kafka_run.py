@@ -44,7 +44,6 @@ def open_kafka_sink(options: RunOptions, records: Records) -> Sink:
 @contextlib.contextmanager
 def open_kafka(
     options: RunOptions,
-    settings: Settings,
     given: Mapping[str, Any],
     telemetry: Telemetry,
     sink: Sink | None,
@@ -74,8 +73,8 @@ def open_kafka(
                 )
             stored = Detector(parse(Settings, agreed.settings))
             stored.reconfigure(settings := amended(stored.settings, given))  # or refuse the change
-        elif seed:
-            settings = seed.settings
+        else:
+            settings = seed.settings if seed else amended(Settings(), given)
         dead_letters = _open_dead_letters(cluster, dead_name, topic) if dead_name else None
 
         Detector.compile(settings)  # before joining: the group would wait for it

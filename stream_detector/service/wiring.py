@@ -116,8 +116,7 @@ def _from_kafka(
     if not is_kafka(options.to):  # committed results are never written again, so none may go
         output = Output(options.to, append=True)
         file_sink = stack.enter_context(closing(FileSink(output, Records(options.emit))))
-    opened = open_kafka(options, amended(Settings(), given), given, telemetry, file_sink)
-    source, keeper, sink = stack.enter_context(opened)
+    source, keeper, sink = stack.enter_context(open_kafka(options, given, telemetry, file_sink))
     summary = Summary(keeps_state=True, resumed=True)
     rejects = RejectReporter(lambda batch: f"partition {batch.partition}, offset")
     return _Parts(source, keeper, sink, summary, rejects)
