@@ -79,7 +79,7 @@ class Detector:
             np.zeros((1, len(features))),
             np.zeros((1, len(categories)), np.uint64),
             np.zeros(1, layout.EVENT),
-            np.zeros((0, 2, len(features))),
+            np.zeros((0, 3, len(features))),
         )
         return state
 
@@ -170,7 +170,7 @@ class Detector:
             else:
                 self._note_stranger(name)
 
-        bands = np.full((count if with_bands else 0, 2, d), np.nan)
+        bands = np.full((count if with_bands else 0, 3, d), np.nan)
         first, _, evictions, missing, *_ = state.context.shared.item()
         reason_lines, incident_lines = self._run(state, matrix, texts, events, bands, learn)
         reasons = reports.Reasons(
@@ -202,8 +202,7 @@ class Detector:
         if with_bands:
             if features is not None and tuple(features) != learnt:
                 bands = bands[:, :, columns.column_order(learnt, list(features))]
-            result.expected = bands[:, 0]
-            result.low, result.high = bands[:, 0] - bands[:, 1], bands[:, 0] + bands[:, 1]
+            result.expected, result.low, result.high = bands.swapaxes(0, 1)
         return result
 
     def _run(self, state: State, *arguments: Any) -> tuple[Array, Array]:

@@ -70,7 +70,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     false_alarm_rate: Annotated[Rate, about("Share of normal events to flag.")] = 0.001
     false_incident_rate: Annotated[
         Rate, about("Share of normal events that may open an incident. Use 1e-7 for a fleet.")
-    ] = 1e-4
+    ] = 2e-5
     sigmas: Annotated[Positive, about("The k of mean + k sigma, for the sigma rules.")] = 3.0
     percentile: Annotated[
         float, Meta(ge=50, lt=100), about("Flag distances above this running percentile.")
@@ -109,7 +109,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
 
     clusters: Annotated[
         Annotated[int, Meta(ge=1, le=256)] | None,
-        about("Centroids per key. By default 12 for auto, and 8 for the other methods."),
+        about("Centroids per key. By default 8."),
     ] = None
     centroids: Annotated[
         list[list[float]], about("Starting centroids for every key, as `cluster` writes them.")

@@ -1,9 +1,11 @@
 """The loop's log lines and a key's arrays, turned into what people read."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, ItemsView, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
+
+import numpy as np
 
 from stream_detector.engine.columns import as_datetime
 from stream_detector.model import layout
@@ -22,41 +24,44 @@ def feature_name(names: Sequence[str], number: int) -> str | None:
 
 
 class Reasons(Mapping[int, Reason]):
-    """By row. Each is built when asked for, so that a storm of anomalies costs little."""
+    """By row. They are built on first use, so that a storm of anomalies that nobody reads is free."""
 
-    def __init__(
-        self, lines: Array, names: Sequence[str], category_at: Callable[[str, int], str], d: int
-    ) -> None:
+    def __init__(self, lines: Array, names: Sequence[str], category_at: Callable[[str, int], str], d: int) -> None:
         self._lines, self._names, self._category_at, self._d = lines, names, category_at, d
-
-    @cached_property
-    def _line_of(self) -> dict[int, int]:
-        return {row: line for line, row in enumerate(self._lines["row"].tolist())}
 
     def __len__(self) -> int:
         return len(self._lines)
 
     def __iter__(self) -> Iterator[int]:
-        return iter(self._line_of)
+        return iter(self._lines["row"].tolist())
 
     def __getitem__(self, row: int) -> Reason:
-        _, *columns, view, population = self._lines.item(self._line_of[row])
-        deviations = []
-        for actual, expected, width, share, number in zip(
-            *(c.tolist() for c in columns), strict=True
-        ):
-            name = feature_name(self._names, number)
-            if name is None:
-                break
-            if number >= self._d:
-                deviations.append(
-                    Deviation(name, self._category_at(name, row), None, None, None, share)
-                )
-            else:
-                deviations.append(
-                    Deviation(name, actual, expected, expected - width, expected + width, share)
-                )
-        return Reason(KINDS[view], tuple(deviations), population)
+        return self._by_row[row]
+
+    def items(self) -> ItemsView[int, Reason]:
+        return self._by_row.items()
+
+    def among(self, rows: Array) -> "Reasons":
+        lines = self._lines[np.isin(self._lines["row"], rows)]
+        return Reasons(lines, self._names, self._category_at, self._d)
+
+    @cached_property
+    def _by_row(self) -> dict[int, Reason]:
+        lines = self._lines
+        used = np.logical_and.accumulate(lines["feature"] != -1, axis=1)
+        numbers, counts = lines["feature"][used], used.sum(axis=1)
+        name_of = {n: feature_name(self._names, n) or "" for n in set(numbers.tolist())}
+        columns = (lines[name][used].tolist() for name in Deviation.__struct_fields__[1:])
+        found = list(map(Deviation, map(name_of.__getitem__, numbers.tolist()), *columns))
+        rows = lines["row"].repeat(counts)
+        for at in np.flatnonzero(numbers >= self._d).tolist():
+            name, share = found[at].feature, found[at].share
+            found[at] = Deviation(name, self._category_at(name, int(rows[at])), None, None, None, share)
+        ends = counts.cumsum()
+        groups = map(tuple(found).__getitem__, map(slice, (ends - counts).tolist(), ends.tolist()))
+        views = map(KINDS.__getitem__, lines["kind"].tolist())
+        reasons = map(Reason, views, groups, lines["population"].tolist())
+        return dict(zip(self, reasons, strict=True))
 
 
 def incident_of(
@@ -97,6 +102,7 @@ def describe(
         "status": (*STATUSES, "dormant")[key.status],
         "events": int(key.events),
         "features": {},
+        "clusters": [],
         "centroids": [],
         "weights": [],
         "thresholds": {},
@@ -110,11 +116,12 @@ def describe(
         }
     if views[0] == "cluster":
         centroids = tables.centroids[slot, :, : plan.clusters]
-        used = centroids[:, centroids[WEIGHT] > 0]
+        description["clusters"] = np.flatnonzero(centroids[WEIGHT] > 0).tolist()
+        used = centroids[:, description["clusters"]]
         description["centroids"] = used[: len(features)].T.tolist()
         description["weights"] = used[WEIGHT].tolist()
     for view, tail in zip(views, tables.tails[slot], strict=False):
         if tail.count:
-            size = min(size_at(tail, float(plan.anomaly_score)), 200)
+            size = size_at(tail, float(plan.anomaly_score))
             description["thresholds"][view] = math.sqrt(max(math.expm1(size), 0))
     return description

@@ -1,98 +1,86 @@
-"""The life of a key's model: seeding, forgetting, refreshing, moving and starting afresh."""
+"""The life of a key's model: seeding, forgetting and refreshing."""
 
 import math
 
 import numpy as np
-from numba.extending import register_jitable
 
-from stream_detector.model import gaussian, kmeans, moments
+from stream_detector.model import gaussian, kmeans, level, moments, steps
 from stream_detector.model.chance import mix
-from stream_detector.model.compiling import OPTIONS, hot, kernel
+from stream_detector.model.compiling import hot, kernel
 from stream_detector.model.gaussian import FACTOR, MOMENTS
 from stream_detector.model.kmeans import WEIGHT
 from stream_detector.model.layout import (
     AUTO,
-    EXPECTED,
+    BURST,
+    LEVEL,
     MINMAX,
-    SCALE,
-    STANDARD,
-    WIDTH,
+    RELATION,
+    UNSCALED,
     Array,
-    Context,
     Model,
     Record,
-    Tables,
 )
-from stream_detector.model.thresholds import start_tail
+from stream_detector.model.thresholds import LONGEST_MEMORY, learn_tail, start_tail
 
 LEAST_WEIGHT = 20.0  # however long a key has been away, it keeps this much of its model
-LEAST_WITHIN = 0.02  # of a feature's spread; a discrete one lies exactly on its centroids
-LEAST_RADIUS = 0.1
-
-
-@register_jitable(inline="always", **OPTIONS)  # numba can't return a record within a tuple
-def model_at(tables: Tables, slot: int) -> Model:
-    at = np.uint64(slot)
-    return Model(
-        tables.keys[at],
-        tables.features[at],
-        tables.tails[at],
-        tables.centroids[at],
-        tables.covariance[at],
-        tables.profile[at],
-        tables.bins[at],
-        tables.seen[at],
-    )
+LEAST_WITHIN = 0.02  # of a feature's spread
+POOLED_UNTIL = 2000  # events of a key
+LEVEL_DECADE = 0.5  # in size
+EXCURSION_SCORE = 2.5
 
 
 @kernel
-def any_present(event: Array) -> bool:
-    found = False
-    for j in range(len(event)):
-        found |= moments.present(event[j])
-    return found
-
-
-@kernel
-def gather(event: Array, model: Model, context: Context) -> None:
-    """Keep one of the key's first events, and seed the model once there are enough."""
-    key, features, centroids = model.key, model.features, model.centroids
-    plan, work, d = context.plan[0], context.work, len(event)
+def gather(key: Record, centroids: Array, notes: Array, d: int) -> None:
+    """Keep one of the key's first events in a centroid's place."""
     for j in range(d):
-        centroids[j, key.learnt] = event[j] if moments.present(event[j]) else np.nan
+        centroids[j, key.learnt] = notes[j].value
     key.learnt += 1
-    count = np.int64(key.learnt)
-    if count < plan.first_events:
-        return
 
-    moments.tame_first_events(centroids[:d], count)
-    first = work[EXPECTED, :d]
-    for i in range(count):
-        for j in range(d):
-            first[j], work[SCALE, j] = centroids[j, i], 0.0
+
+@kernel
+def seed_gaussian(key: Record, features: Array, centroids: Array, covariance: Array, notes: Array, near: Array) -> None:
+    """Learn the gathered events, tamed; then let their mean stand for their missing values."""
+    for j in range(len(features)):
+        moments.tame(centroids[j], key.learnt, near[0])
+    for i in range(key.learnt):
+        for j in range(len(features)):
+            notes[j].value = centroids[j, i]
         key.weight += 1
-        learn_gaussian(first, features, model.covariance, work, 1 / key.weight)
-    for j in range(d):
-        feature = features[j]
-        feature.within = moments.spread_of(feature)
-        feature.last = feature.before_last = feature.average
-        for i in range(count):
-            if math.isnan(centroids[j, i]):
-                centroids[j, i] = feature.average
-            feature.low = min(feature.low, centroids[j, i] - feature.origin)
-            feature.high = max(feature.high, centroids[j, i] - feature.origin)
-    key.unfaded = 1.0
-    refresh(key, features, centroids, model.covariance, plan, work)
+        learn_slowly(features, covariance, notes, 1 / key.weight)
+    for j in range(len(features)):
+        for i in range(key.learnt):
+            centroids[j, i] = features[j].average if math.isnan(centroids[j, i]) else centroids[j, i]
 
-    chance = mix(key.hash, plan.seed)
-    radius = kmeans.seed(features, centroids, count, plan.clusters, chance, context.near)
+
+@kernel
+def learn_slowly(features: Array, covariance: Array, notes: Array, rate: float) -> None:
+    """Learn the noted event as it is, into the Gaussian alone."""
+    moments.learn_moments(features, notes, rate, moments.CLIP)
+    if len(covariance):
+        gaussian.learn_covariance(covariance[MOMENTS], notes, rate, np.bool_(False))
+
+
+@kernel
+def seed_clusters(key: Record, features: Array, centroids: Array, tails: Array, plan: Record, starts: Array, near: Array) -> None:
+    d = len(features)
+    radius = kmeans.seed(features, centroids, key.learnt, plan.clusters, mix(key.hash, plan.seed), near)
     key.radius = radius if radius > 0 else usual_radius(features)
-    for c in range(len(context.starts)):
-        centroids[WEIGHT, c] = count / len(context.starts)
+    for c in range(len(starts)):
+        centroids[WEIGHT, c] = key.learnt / len(starts)
         for j in range(d):
-            centroids[j, c] = context.starts[c, j]
-    for view in range(len(model.tails)):
-        start_tail(model.tails[view])
+            centroids[j, c] = starts[c, j]
+    # Each tail starts as on Gaussian data: of a mean of d squares, or of the largest of them.
+    largest = 3.7 + 1.7 * math.log(d)
+    for view in range(len(tails)):
+        knee, prior, count = 1.0, 1.1 / math.sqrt(d), 0.0
+        if view == BURST:
+            knee, prior, count = 0.3, 1.1, 300.0
+        elif view == LEVEL:  # it is never learnt, and flags at level.FLAGGED
+            prior, count = LEVEL_DECADE, LONGEST_MEMORY
+            knee = math.log(1 + level.FLAGGED**2) - 3.1 * prior
+        elif view > RELATION:
+            knee, prior, count = math.log(largest), math.log(1 + 4.1 / largest), 100.0
+        start_tail(tails[view], knee, prior, count)
     key.seeded = True
 
 
@@ -101,29 +89,40 @@ def usual_radius(features: Array) -> float:
     """The mean squared distance to a single centroid."""
     total = 0.0
     for j in range(len(features)):
-        total += (features[j].metric / features[j].scale) ** 2
+        total += (np.float64(features[j].metric) * features[j].spread) ** 2
     return total
 
 
 @hot
-def learn_gaussian(
-    event: Array, features: Array, covariance: Array, work: Array, rate: float
-) -> None:
-    moments.learn_moments(event, features, work, rate)
-    if len(covariance):
-        gaussian.learn_covariance(event, covariance[MOMENTS], work, rate)
+def age(key: Record, plan: Record, verdict: Record) -> float:
+    """Count one more event; return the rate at which to learn it."""
+    fade = plan.fade
+    if plan.memory_seconds > 0 and verdict.own and verdict.gap >= 0:
+        least = min(LEAST_WEIGHT / key.weight, 1.0)
+        fade = max(math.exp(-verdict.gap / plan.memory_seconds), least)
+    key.weight = fade * key.weight + 1
+    key.unfaded *= fade
+    key.learnt += 1
+    return 1 / key.weight
 
 
 @hot
-def age(key: Record, plan: Record, gap: float) -> float:
-    """Count one more event, `gap` seconds after the last; return the rate at which to learn it."""
-    fade = 1 - 1 / plan.memory
-    if plan.memory_seconds > 0 and gap >= 0:
-        fade = max(math.exp(-gap / plan.memory_seconds), min(LEAST_WEIGHT / key.weight, 1.0))
-    key.weight = fade * key.weight + 1
-    key.unfaded *= fade
-    key.learnt = min(key.learnt + 1, moments.MOST_COUNT) if key.learnt < 2**31 else 2**30
-    return 1 / key.weight
+def settle(model: Model, fleet: Array, rate: float) -> None:
+    """Learn the tails and the Gaussian. `fleet` is empty unless there are many keys."""
+    key, verdict, tails = model.key, model.verdict, model.tails
+    pooled = verdict.own and key.events < POOLED_UNTIL and len(fleet) > 0
+    for view in range(len(tails)):
+        if math.isnan(verdict.sizes[view]) or view == LEVEL:
+            continue
+        # These views stay high for many events at a time, which would swamp their tails.
+        if view >= RELATION and verdict.scores[view] > EXCURSION_SCORE and key.ready and key.withheld >= 0:
+            continue
+        memory = model.plan.memory if view == BURST else key.weight
+        learn_tail(tails[view], verdict.sizes[view], memory, key, fleet[view] if pooled else tails[view], pooled)
+    moments.learn_moments(model.features, model.notes, rate, verdict.farthest)
+    if len(model.covariance):
+        complete = verdict.present == len(model.features)
+        gaussian.learn_covariance(model.covariance[MOMENTS], model.notes, rate, complete)
 
 
 @hot
@@ -133,56 +132,54 @@ def refresh_due(key: Record) -> bool:
 
 
 @kernel
-def refresh(
-    key: Record, features: Array, centroids: Array, covariance: Array, plan: Record, work: Array
-) -> None:
-    """Bring up to date what is derived from the running statistics."""
+def refresh(key: Record, features: Array, centroids: Array, covariance: Array, plan: Record, notes: Array) -> None:
+    """Bring up to date what is derived from the running statistics. Spoils the notes."""
+    key.discrete = key.smooth = key.related = False
     for j in range(len(features)):
         feature = features[j]
-        spread = moments.spread_of(feature)
+        feature.spread = spread = moments.spread_of(feature)
         feature.scale = 1 / spread
-        judged = feature.count >= moments.LEAST_COUNT
-        work[WIDTH, j] = feature.scale if judged else 0.0
-        if (
-            key.seeded
-            and feature.count < 2 * moments.LEAST_COUNT
-            and key.learnt > feature.count + 8
-        ):
-            feature.within = spread  # it was absent at the seeding
-            for c in range(plan.clusters + 1):
+        if not feature.judged and feature.count >= moments.LEAST_COUNT * (1 + key.seeded):
+            feature.judged, feature.grain = True, np.inf
+            feature.within = feature.step_spread = spread
+            feature.last = feature.before_last = feature.origin
+            feature.usual = feature.average - feature.origin
+            for c in range(plan.clusters + 1 if key.seeded else 0):  # it was absent at the seeding
                 centroids[j, c] = feature.average
-        if plan.method == AUTO:
-            least = plan.knob[0] if feature.variance > 0 else 1.0
-            feature.metric = 1 / max(feature.within, least * spread)
-        elif plan.scaling == MINMAX and feature.high > feature.low:
-            feature.metric = 1 / (feature.high - feature.low)
-        else:
-            feature.metric = feature.scale if plan.scaling in (STANDARD, MINMAX) else 1.0
+        notes[j].scale = feature.scale if feature.judged else 0.0
+        feature.metric = 1 / _unit(feature, plan)
+        feature.level_scale = 1 / level.level_width(feature)
+        key.discrete |= feature.repeats > 0.05 and feature.variance > 0
+        key.smooth |= steps.change_width(feature) > 0
     for c in range(plan.clusters):
         centroids[WEIGHT, c] *= key.unfaded
     key.unfaded = 1.0
     if len(covariance):
-        key.log_volume = gaussian.factorise(
-            covariance[MOMENTS], work[WIDTH], key.weight, covariance[FACTOR]
-        )
+        factor = covariance[FACTOR]
+        key.log_volume = gaussian.factorise(covariance[MOMENTS], notes, key.weight, factor)
+        for j in range(len(features)):
+            key.related |= gaussian.related(factor, j, notes[j].scale)
 
 
 @hot
-def factor_for(model: Model, context: Context) -> tuple[Array, float]:
+def _unit(feature: Record, plan: Record) -> float:
+    """What counts as a distance of 1 along this feature."""
+    spread = np.float64(feature.spread)
+    if plan.method != AUTO:
+        if plan.scaling == MINMAX and feature.high > feature.low:
+            return np.float64(feature.high - feature.low)
+        return 1.0 if plan.scaling == UNSCALED else spread
+    # Its spread within a cluster; but no less than the step of a discrete feature, and a good part
+    # of the whole spread for one that drifts, as its clusters are only where it has happened to be.
+    drifting = 0.5 * (spread - feature.step_spread - feature.leap)
+    least = LEAST_WITHIN * spread if feature.variance > 0 else spread
+    return max(feature.within, least, drifting, min(feature.grain, 2 * spread))
+
+
+@hot
+def factor_for(model: Model) -> tuple[Array, float]:
     """The inverse Cholesky factor over the features that can be judged, and its log volume."""
-    if context.verdict[0].present == len(model.features):
-        return model.covariance[FACTOR], model.key.log_volume
-    factor, scales = context.factor, context.work[SCALE]
-    return factor, gaussian.factorise(model.covariance[MOMENTS], scales, model.key.weight, factor)
-
-
-@kernel
-def move(features: Array, centroids: Array, k: int) -> None:
-    """Carry the model over to the level of the current episode, keeping its shape."""
-    for j in range(len(features)):
-        feature = features[j]
-        feature.average += feature.recent
-        feature.origin += feature.recent
-        for c in range(k + 1):
-            centroids[j, c] += feature.recent
-        feature.recent = feature.level = feature.fast_level = feature.residual = 0.0
+    if model.verdict.present == len(model.features):
+        return model.covariance[FACTOR], np.float64(model.key.log_volume)
+    moments_so_far, weight = model.covariance[MOMENTS], model.key.weight
+    return model.factor, gaussian.factorise(moments_so_far, model.notes, weight, model.factor)

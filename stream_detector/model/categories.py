@@ -10,7 +10,7 @@ import numpy as np
 
 from stream_detector.model.chance import NO_TEXT
 from stream_detector.model.compiling import kernel
-from stream_detector.model.layout import SHARE, Array
+from stream_detector.model.layout import Array
 
 LANES = 16
 BUCKETS = 4096
@@ -31,11 +31,11 @@ def _lane_of(seen: Array, value: np.uint64) -> tuple[int, float]:
 
 
 @kernel
-def category_score(values: Array, seen: Array, popular: Array, work: Array, first: int) -> float:
-    """-log10 of the chance of values as rare. Each field's part goes to SHARE, from `first` on."""
+def score(values: Array, seen: Array, popular: Array, notes: Array, first: int) -> float:
+    """-log10 of the chance of values as rare. Each field's part is noted as its share, from `first` on."""
     strongest = others = 0.0
     for field in range(len(values)):
-        work[SHARE, first + field] = 0.0
+        notes[first + field].share = 0.0
         feed, own = popular[field], seen[field]
         if values[field] == NO_TEXT or feed[TOTAL] == 0:
             continue
@@ -49,14 +49,14 @@ def category_score(values: Array, seen: Array, popular: Array, work: Array, firs
             for other in range(LANES - 1):
                 if own[other].count <= own[lane].count:
                     chance += own[other].count / total
-        score = work[SHARE, first + field] = max(-math.log10(chance), 0.0)
-        others += max(min(score, strongest) - 1, 0.0)
-        strongest = max(score, strongest)
+        surprise = notes[first + field].share = max(-math.log10(chance), 0.0)
+        others += max(min(surprise, strongest) - 1, 0.0)
+        strongest = max(surprise, strongest)
     return strongest + others
 
 
 @kernel
-def learn_categories(values: Array, seen: Array, popular: Array, memory: float) -> None:
+def learn(values: Array, seen: Array, popular: Array, memory: float) -> None:
     for field in range(len(values)):
         if values[field] == NO_TEXT:
             continue

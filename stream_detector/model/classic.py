@@ -6,16 +6,18 @@ Under the challenger stand the mean and variance of the distance over all cluste
 
 import math
 
+import numpy as np
+
 from stream_detector.model import baseline, gaussian, kmeans, mixture, pca, reasons
 from stream_detector.model.compiling import hot, kernel
+from stream_detector.model.guard import EVERYTHING, NOTHING
 from stream_detector.model.kmeans import WEIGHT
 from stream_detector.model.layout import (
     CLUSTER,
     CLUSTER_SIGMA_RULE,
     COVARIANCE,
-    DEVIATION,
     EPSILON_RULE,
-    EXPECTED,
+    FLOOR,
     FOREIGN,
     GAUSSIAN,
     KMEANS,
@@ -24,11 +26,8 @@ from stream_detector.model.layout import (
     MODEL,
     MULTIVARIATE,
     PCA,
-    SCALE,
     SIGMA_RULE,
-    WIDTH,
     Array,
-    Context,
     Model,
     Record,
 )
@@ -36,7 +35,6 @@ from stream_detector.model.thresholds import size_at, tail_score
 
 PENDING, DISTANCE_MEAN, DISTANCE_VARIANCE = -4, -3, -2
 HALF_LOG_TAU = 0.5 * math.log(math.tau)
-FLOOR = 1.0  # added to a squared distance, whose log would otherwise have no lower end
 LEAST_RADIUS = 1e-6  # of the squared distance to a single centroid
 EVENTS_FOR_OWN_SIGMA = 20
 
@@ -60,16 +58,16 @@ def _unit(key: Record, plan: Record, verdict: Record) -> float:
 
 
 @hot
-def judge(event: Array, model: Model, context: Context, own: bool) -> None:
-    plan, verdict, work, near = context.plan[0], context.verdict[0], context.work, context.near
+def judge(model: Model) -> None:
+    plan, verdict, notes, near = model.plan, model.verdict, model.notes, model.near
     key, features, centroids, k = model.key, model.features, model.centroids, plan.clusters
-    squared = 0.0
+    squared, verdict.nearest, verdict.log_density = 0.0, -1, math.nan
     if has_centroids(plan.method):
         if plan.p == 2:
-            kmeans.measure(event, features, centroids, k, work, near)
+            kmeans.measure(features, centroids, k, notes, near)
         else:
-            kmeans.measure_minkowski(event, features, centroids, k, plan.p, work, near)
-        completion = len(event) / verdict.present
+            kmeans.measure_minkowski(features, centroids, k, plan.p, notes, near)
+        completion = len(features) / verdict.present
         verdict.nearest_any = kmeans.nearest(centroids, k, near, 0.0)
         verdict.nearest_squared = near[0, verdict.nearest_any] * completion
         verdict.nearest = verdict.nearest_any
@@ -78,37 +76,36 @@ def judge(event: Array, model: Model, context: Context, own: bool) -> None:
             verdict.nearest = kmeans.nearest(centroids, k, near, least_weight)
         squared = near[0, verdict.nearest] * completion
         if plan.method == MIXTURE:
-            squared = mixture.judge(
-                event, features, centroids, k, least_weight, verdict, work, near
+            squared = mixture.judge(features, centroids, k, least_weight, verdict, notes, near
             )
     elif plan.method == GAUSSIAN:
         scales, log_scales = 1.0, 0.0
-        for j in range(len(event)):
-            if work[SCALE, j] > 0:
-                squared += (work[DEVIATION, j] * work[SCALE, j]) ** 2
-                scales *= work[SCALE, j]
+        for j in range(len(features)):
+            if notes[j].scale > 0:
+                squared += (notes[j].deviation * notes[j].scale) ** 2
+                scales *= notes[j].scale
                 if not 1e-200 < scales < 1e200:  # one log for many features, short of overflow
                     scales, log_scales = 1.0, log_scales + math.log(scales)
         log_scales += math.log(scales)
         verdict.log_density = log_scales - 0.5 * squared - HALF_LOG_TAU * verdict.present
     elif plan.method == MULTIVARIATE:
-        factor, log_volume = baseline.factor_for(model, context)
-        squared = gaussian.mahalanobis_squared(factor, work)
+        factor, log_volume = baseline.factor_for(model)
+        squared = gaussian.mahalanobis_squared(factor, notes)
         verdict.log_density = -log_volume - 0.5 * squared - HALF_LOG_TAU * verdict.present
     elif plan.method == PCA:
-        squared = pca.judge(features, model.covariance, work)
+        squared = pca.judge(features, model.covariance, notes)
 
     if plan.method == FOREIGN:
         verdict.sizes[0] = _foreign_size(verdict.distance, centroids, k)
     else:
         verdict.distance = math.sqrt(squared)
         verdict.sizes[0] = math.log(FLOOR + squared / _unit(key, plan, verdict))
-    verdict.scores[0] = tail_score(model.tails[0], verdict.sizes[0])
-
-
-@hot
-def score_of(view: int, size: float, model: Model, context: Context) -> float:
-    return tail_score(model.tails[0], size)
+    size, verdict.kind, verdict.muted = verdict.sizes[0], view_of(plan.method), False
+    if plan.filtered and size > model.tails[0].knee:
+        explain(model)
+        left = reasons.mute(model.filters, notes)
+        size, verdict.muted = math.log1p(left * math.expm1(size)), left < 0.5
+    verdict.score = verdict.suspicion = tail_score(model.tails[0], size)
 
 
 @kernel
@@ -133,36 +130,52 @@ def _sigma_limit(centroids: Array, plan: Record, verdict: Record) -> float:
 
 
 @hot
-def beyond_threshold(centroids: Array, plan: Record, verdict: Record) -> bool:
+def conclude(model: Model, texts: Array, seen: Array, popular: Array) -> None:
+    plan, verdict = model.plan, model.verdict
     if plan.rule == SIGMA_RULE or plan.rule == CLUSTER_SIGMA_RULE:
-        return verdict.distance > _sigma_limit(centroids, plan, verdict)
-    if plan.rule == EPSILON_RULE:
-        return verdict.log_density < verdict.log_epsilon
-    return verdict.score > verdict.anomaly_score
+        verdict.anomaly = verdict.distance > _sigma_limit(model.centroids, plan, verdict)
+        verdict.anomaly &= not verdict.muted
+    elif plan.rule == EPSILON_RULE:
+        verdict.anomaly = verdict.log_density < verdict.log_epsilon and not verdict.muted
+    else:
+        verdict.anomaly = verdict.score > verdict.anomaly_score
+
+
+@hot
+def draw_band(model: Model, band: Array) -> None:
+    reasons.draw_band(model.features, model.notes, explain(model), band)
+
+
+@hot
+def give_reason(model: Model, reason: Record) -> int:
+    """Returns the top feature."""
+    features, reach = model.features, explain(model)
+    reasons.mute(model.filters, model.notes)
+    return reasons.write(features, model.notes, np.int64(0), len(features), reach, np.bool_(True), reason)
 
 
 @kernel
-def explain(view: int, event: Array, model: Model, context: Context) -> float:
-    """Fill the rows of an explanation; return the distance at which the rule flags."""
-    plan, verdict, work = context.plan[0], context.verdict[0], context.work
+def explain(model: Model) -> float:
+    """Note the explanation; return the distance at which the rule flags."""
+    plan, verdict, notes = model.plan, model.verdict, model.notes
     features, centroids = model.features, model.centroids
-    reasons.explain_spread(event, features, work)
+    reasons.explain_spread(features, notes)
     if has_centroids(plan.method):
-        for j in range(len(event)):
-            work[EXPECTED, j], work[WIDTH, j] = (
+        for j in range(len(features)):
+            notes[j].expected, notes[j].width = (
                 centroids[j, verdict.nearest],
                 1 / features[j].metric,
             )
             if plan.method == MIXTURE:
-                work[WIDTH, j] = math.sqrt(
+                notes[j].width = math.sqrt(
                     mixture.variance(features, centroids, j, verdict.nearest)
                 )
     if plan.method == MULTIVARIATE or plan.method == PCA:
-        factor = baseline.factor_for(model, context)[0]
-        gaussian.mahalanobis_squared(factor, work)
-        gaussian.explain_relation(event, factor, work)
+        factor = baseline.factor_for(model)[0]
+        gaussian.mahalanobis_squared(factor, notes)
+        gaussian.explain_relation(factor, notes)
     else:
-        reasons.share_by_width(event, work)
+        reasons.share_by_width(notes, len(features))
 
     if plan.method == FOREIGN:
         return 3.0  # its distance has no meaning for a single feature
@@ -171,29 +184,45 @@ def explain(view: int, event: Array, model: Model, context: Context) -> float:
     if plan.rule == EPSILON_RULE:
         slack = 2 * (verdict.log_density - verdict.log_epsilon)
         return math.sqrt(max(verdict.distance**2 + slack, 0.0))
-    limit = math.exp(min(size_at(model.tails[0], verdict.anomaly_score), 200))
-    return math.sqrt(max(limit - FLOOR, 0.0) * _unit(model.key, plan, verdict))
+    squared = max(math.expm1(size_at(model.tails[0], verdict.anomaly_score)), 0.0)
+    return math.sqrt(squared * _unit(model.key, plan, verdict))
 
 
 @hot
-def learn_clusters(event: Array, model: Model, context: Context) -> None:
-    plan, verdict, work, key = context.plan[0], context.verdict[0], context.work, model.key
-    if not has_centroids(plan.method):
-        return
-    centroids, squared, d = model.centroids, verdict.nearest_squared, len(event)
-    if squared > kmeans.STRANGE * key.radius:
-        kmeans.challenge(event, model.features, centroids, plan.clusters, squared, work)
+def learn(model: Model, fleet: Array) -> None:
+    plan, verdict = model.plan, model.verdict
+    if verdict.allowed != NOTHING and has_centroids(plan.method):
+        _learn_clusters(model)
+    if verdict.allowed == EVERYTHING:
+        rate = baseline.age(model.key, plan, verdict)
+        _learn_distances(model, plan, verdict, rate)
+        baseline.settle(model, fleet, rate)
+
+
+@hot
+def after_refresh(model: Model) -> None:
+    key, plan = model.key, model.plan
+    key.radius = max(key.radius, LEAST_RADIUS * baseline.usual_radius(model.features))
+    if plan.method == PCA:
+        pca.decompose(model.features, model.covariance, plan.variance_kept, key.weight, model.notes)
+
+
+@hot
+def _learn_clusters(model: Model) -> None:
+    plan, verdict, notes, key = model.plan, model.verdict, model.notes, model.key
+    centroids, squared, d = model.centroids, verdict.nearest_squared, len(model.features)
+    kmeans.offer(key, model.features, centroids, plan.clusters, verdict.nearest_any, squared, notes)
     weight, c = kmeans.trust(squared, key.radius), verdict.nearest_any
     if plan.method == KMEANS:
-        kmeans.pull(event, centroids, c, weight, work)
+        kmeans.pull(d, centroids, c, weight, notes)
     elif plan.method == MIXTURE:
-        mixture.learn(event, model.features, centroids, plan.clusters, weight, work, context.near)
+        mixture.learn(model.features, centroids, plan.clusters, weight, notes, model.near)
     else:
         centroids[PENDING, c] += weight
         centroids[PENDING, plan.clusters] += 1
         for j in range(d):
-            if work[SCALE, j] > 0:
-                centroids[d + j, c] += weight * (event[j] - centroids[j, c])
+            if notes[j].scale > 0:
+                centroids[d + j, c] += weight * (notes[j].value - centroids[j, c])
         if centroids[PENDING, plan.clusters] >= plan.minibatch_size:
             minibatch_step(centroids, d, plan.clusters)
 
@@ -212,25 +241,14 @@ def minibatch_step(centroids: Array, d: int, k: int) -> None:
 
 
 @hot
-def learn(event: Array, model: Model, context: Context, rate: float, own: bool) -> None:
-    """Learn all but the centroids, the Gaussian and the tail."""
-    plan, verdict, work, key = context.plan[0], context.verdict[0], context.work, model.key
-    features, centroids = model.features, model.centroids
+def _learn_distances(model: Model, plan: Record, verdict: Record, rate: float) -> None:
+    key, centroids = model.key, model.centroids
     brisk = min(2 * rate, 0.25)  # the model keeps improving, so old distances mislead
     _learn_distance(centroids, plan.clusters, verdict.distance, brisk)
     if has_centroids(plan.method):
         own_rate = max(brisk, min(2 / centroids[WEIGHT, verdict.nearest], 0.25))
         _learn_distance(centroids, verdict.nearest, verdict.distance, own_rate)
         key.radius += brisk * (min(verdict.nearest_squared, 25 * key.radius) - key.radius)
-        if baseline.refresh_due(key):
-            key.radius = max(key.radius, LEAST_RADIUS * baseline.usual_radius(features))
-    if plan.scaling == baseline.MINMAX:
-        for j in range(len(event)):
-            if work[SCALE, j] > 0:
-                features[j].low = min(features[j].low, event[j] - features[j].origin)
-                features[j].high = max(features[j].high, event[j] - features[j].origin)
-    if plan.method == PCA and baseline.refresh_due(key):
-        pca.decompose(features, model.covariance, plan.variance_kept, key.weight, work)
 
 
 @hot

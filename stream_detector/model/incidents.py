@@ -1,24 +1,15 @@
-"""Incidents: when anomalies are worth a page, and when the episode is over.
-
-An anomaly opens one if it is far stronger than a flag needs, or if evidence has added up; and in
-both cases only if it passes a bar: what the key has shown before, plus a margin.
-"""
-
-import math
+"""An incident's record: opening it, closing it, and when to look at a key that is away."""
 
 import numpy as np
 
 from stream_detector.model import pace
 from stream_detector.model.chance import mix
-from stream_detector.model.compiling import entry, hot, kernel
+from stream_detector.model.compiling import hot, kernel
 from stream_detector.model.layout import (
     ACCEPTED,
-    DORMANT,
-    EXPIRED,
     IS_SILENT,
     IS_STUCK,
     NO_KIND,
-    NO_TIME,
     OPENED,
     READY,
     RECOVERED,
@@ -88,62 +79,6 @@ def close_incident(
         set_status(key, shared, READY if key.ready else WARMING)
     key.kind = NO_KIND
     shared.open_incidents -= 1
-
-
-@hot
-def weigh(key: Record, tails: Array, plan: Record, verdict: Record, own: bool) -> bool:
-    """Add the event to the evidence and the bars; return whether it is worth an incident."""
-    added = min(verdict.score, plan.knob[27]) - plan.knob[28]
-    key.evidence = max(plan.knob[29] * key.evidence + added, 0.0)
-    key.evidence_peak = max(key.evidence_peak, key.evidence)
-    if verdict.anomaly:
-        key.calm = 0
-        return _worth_a_page(key, tails, plan, verdict, own)
-    key.calm += key.calm < 2**31
-    if own:
-        fade = plan.knob[30] + plan.knob[31] / (key.events + 1)
-        for view in range(len(tails)):
-            tail = tails[view]
-            if not math.isnan(verdict.sizes[view]):
-                tail.bar = max(verdict.sizes[view], tail.bar + fade * (tail.knee - tail.bar))
-        key.evidence_bar *= 1 - fade
-        if key.calm == plan.knob[32]:
-            _raise_bars(key, tails, plan)
-    if key.calm == plan.knob[32]:
-        key.evidence = key.evidence_peak = 0.0
-    return False
-
-
-@kernel
-def _worth_a_page(key: Record, tails: Array, plan: Record, verdict: Record, own: bool) -> bool:
-    needed = (
-        verdict.incident_score
-        + plan.knob[33] * max(0.0, math.log10(plan.knob[34] / (key.events + 1))) * own
-    )
-    strong = False
-    for view in range(len(tails)):
-        tail, size = tails[view], verdict.sizes[view]
-        if own and size > tail.peak:
-            tail.peak = size
-        if verdict.scores[view] > verdict.anomaly_score - 1 and (
-            size > tail.bar + plan.knob[35] or not own
-        ):
-            strong = True
-    strong = (strong or verdict.kind >= len(tails)) and verdict.score > needed
-    return strong or key.evidence > max(plan.knob[36] * needed, plan.knob[37] * key.evidence_bar)
-
-
-@kernel
-def _raise_bars(key: Record, tails: Array, plan: Record) -> None:
-    """An episode raises a bar only part of the way, so the same fault alerts the next time."""
-    for view in range(len(tails)):
-        tail = tails[view]
-        excess = tail.peak - tail.bar
-        if excess > 0:
-            tail.bar += min(excess, max(plan.knob[38], plan.knob[39] * excess))
-        tail.peak = 0.0
-    if key.evidence_peak > key.evidence_bar:
-        key.evidence_bar += plan.knob[40] * (key.evidence_peak - key.evidence_bar)
 
 
 @hot

@@ -1,6 +1,6 @@
 """Online KMeans that outliers can neither drag nor capture.
 
-`centroids` is (d + EXTRA_ROWS, lanes): a column for each of the k centroids, with its weight under
+`centroids` is (d + more rows, lanes): a column for each of the k centroids, with its weight under
 its position. Column k is the challenger, which gathers the events that no centroid fits and takes
 a centroid's place when that lowers the inertia.
 """
@@ -11,46 +11,53 @@ import numpy as np
 
 from stream_detector.model.chance import uniform
 from stream_detector.model.compiling import hot, kernel
-from stream_detector.model.layout import SCALE, Array, Record
+from stream_detector.model.layout import Array, Record
 
 WEIGHT = -1  # the last row
 FAR = 4.0  # times the usual squared distance; a farther event is learnt with less weight
 STRANGE = 9.0  # times the usual squared distance; a farther event goes to the challenger
-LEAST_SHARE = 0.03  # a lighter centroid may be a clump of outliers
+LEAST_SHARE = 0.025  # a lighter centroid may be a clump of outliers
+IDLE_SHARE = 0.01
 CHALLENGE_EVERY = 4
+SEED_AGAIN_EVERY = 64
 
 
 @hot
-def measure(
-    event: Array, features: Array, centroids: Array, k: int, work: Array, near: Array
-) -> None:
-    """Fill `near[0, :k]` with squared Euclidean distances over the features that can be judged."""
-    for c in range(k):
-        near[0, c] = 0.0
-    for j in range(len(event)):
-        if work[SCALE, j] > 0:
-            value, metric = event[j], float(features[j].metric)
-            for c in range(k):
-                gap = (value - centroids[j, c]) * metric
-                near[0, c] += gap * gap
+def measure(features: Array, centroids: Array, k: int, notes: Array, near: Array) -> None:
+    """Fill `near[0, :k]` with squared Euclidean distances over the features that can be judged.
+
+    Four centroids at a time, so that their sums stay in registers; the lanes allow for that.
+    """
+    for group in range((k + 3) >> 2):
+        c = np.uint64(4 * group)
+        lanes = (c, c + np.uint64(1), c + np.uint64(2), c + np.uint64(3))
+        first = second = third = fourth = 0.0
+        for j in range(len(features)):
+            if notes[j].scale > 0:
+                value, weight = notes[j].value, np.float64(features[j].metric) ** 2
+                first += weight * (value - centroids[j, lanes[0]]) ** 2
+                second += weight * (value - centroids[j, lanes[1]]) ** 2
+                third += weight * (value - centroids[j, lanes[2]]) ** 2
+                fourth += weight * (value - centroids[j, lanes[3]]) ** 2
+        near[0, lanes[0]], near[0, lanes[1]] = first, second
+        near[0, lanes[2]], near[0, lanes[3]] = third, fourth
 
 
 @kernel
-def measure_minkowski(
-    event: Array, features: Array, centroids: Array, k: int, p: float, work: Array, near: Array
+def measure_minkowski(features: Array, centroids: Array, k: int, p: float, notes: Array, near: Array
 ) -> None:
     """As `measure`, for a distance of order `p`."""
     for c in range(k):
         largest = total = 0.0
-        for j in range(len(event)):
-            if work[SCALE, j] > 0:
-                gap = abs(event[j] - centroids[j, c]) * features[j].metric
+        for j in range(len(features)):
+            if notes[j].scale > 0:
+                gap = abs(notes[j].value - centroids[j, c]) * features[j].metric
                 largest, total = max(largest, gap), total + gap
         if p > 1 and largest > 0:
             total = 0.0
-            for j in range(len(event)):
-                if work[SCALE, j] > 0:  # relative to the largest, so that no power overflows
-                    total += (abs(event[j] - centroids[j, c]) * features[j].metric / largest) ** p
+            for j in range(len(features)):
+                if notes[j].scale > 0:  # relative to the largest, so that no power overflows
+                    total += (abs(notes[j].value - centroids[j, c]) * features[j].metric / largest) ** p
             total = largest * total ** (1 / p)
         near[0, c] = total * total
 
@@ -67,16 +74,21 @@ def nearest(centroids: Array, k: int, near: Array, least_weight: float) -> int:
 
 
 @hot
-def crowd_distance(centroids: Array, k: int, near: Array, radius: float) -> float:
-    """The weighted harmonic mean of the squared distances, in units of the usual one.
+def crowd_squared(centroids: Array, k: int, near: Array, radius: float, weight: float) -> float:
+    """A soft minimum of the squared distances, squared again, in units of `radius`.
 
-    Nearness to a light centroid counts for little, so a clump of outliers can't vouch for itself.
+    A centroid vouches for an event with the weight that it has above a least share, so a clump of
+    outliers can't vouch for itself. Leaves each centroid's part in `near[1]`.
     """
     closeness = total = 0.0
     for c in range(k):
-        closeness += centroids[WEIGHT, c] / (near[0, c] + radius)
-        total += centroids[WEIGHT, c]
-    return total / (closeness * radius)
+        own = centroids[WEIGHT, c]
+        vouching = max(own - LEAST_SHARE * weight, 1e-6 * own)
+        inverse = radius / (near[0, c] + radius)
+        near[1, c] = vouching * inverse * inverse
+        closeness += near[1, c]
+        total += vouching
+    return total / max(closeness, 1e-300 * total)
 
 
 @hot
@@ -86,13 +98,36 @@ def trust(squared: float, radius: float) -> float:
 
 
 @hot
-def pull(event: Array, centroids: Array, c: int, weight: float, work: Array) -> None:
+def pull(d: int, centroids: Array, c: int, weight: float, notes: Array) -> None:
     """Make centroid `c` the weighted mean of itself and the event."""
     centroids[WEIGHT, c] += weight
-    step = weight / centroids[WEIGHT, c]
-    for j in range(len(event)):
-        if work[SCALE, j] > 0:
-            centroids[j, c] += step * (event[j] - centroids[j, c])
+    step, lane = weight / centroids[WEIGHT, c], np.uint64(c)
+    for j in range(d):
+        if notes[j].scale > 0:
+            centroids[j, lane] += step * (notes[j].value - centroids[j, lane])
+
+
+@kernel
+def seed_again(features: Array, centroids: Array, k: int, nearest: int, notes: Array) -> None:
+    """Move a centroid that has next to no weight onto this event, with some of its nearest's."""
+    lightest, total = 0, 0.0
+    for c in range(k):
+        total += centroids[WEIGHT, c]
+        lightest = c if centroids[WEIGHT, c] < centroids[WEIGHT, lightest] else lightest
+    if centroids[WEIGHT, lightest] < IDLE_SHARE * total and centroids[WEIGHT, nearest] > 2 * total / k:
+        centroids[WEIGHT, lightest] = 0.25 * centroids[WEIGHT, nearest]
+        centroids[WEIGHT, nearest] *= 0.75
+        for j in range(len(features)):
+            centroids[j, lightest] = notes[j].value if notes[j].scale > 0 else centroids[j, nearest]
+
+
+@hot
+def offer(key: Record, features: Array, centroids: Array, k: int, nearest: int, squared: float, notes: Array) -> None:
+    """Let an event that fits badly start a centroid of its own."""
+    if squared > STRANGE * key.radius:
+        challenge(features, centroids, k, squared, notes)
+    elif key.learnt & (SEED_AGAIN_EVERY - 1) == 0 and key.radius < squared < FAR * key.radius:
+        seed_again(features, centroids, k, nearest, notes)
 
 
 @kernel
@@ -104,24 +139,23 @@ def _squared_between(features: Array, centroids: Array, a: int, b: int) -> float
 
 
 @kernel
-def challenge(
-    event: Array, features: Array, centroids: Array, k: int, squared: float, work: Array
+def challenge(features: Array, centroids: Array, k: int, squared: float, notes: Array
 ) -> None:
     """Offer the challenger an event whose nearest centroid is `squared` away."""
     to_challenger = 0.0
-    for j in range(len(event)):
-        if work[SCALE, j] > 0:
-            to_challenger += ((event[j] - centroids[j, k]) * features[j].metric) ** 2
+    for j in range(len(features)):
+        if notes[j].scale > 0:
+            to_challenger += ((notes[j].value - centroids[j, k]) * features[j].metric) ** 2
     if centroids[WEIGHT, k] > 0 and to_challenger < 0.5 * squared:
-        pull(event, centroids, k, 1.0, work)
+        pull(len(features), centroids, k, 1.0, notes)
         if centroids[WEIGHT, k] % CHALLENGE_EVERY == 0:
             _promote(features, centroids, k)
     elif centroids[WEIGHT, k] > 1:
         centroids[WEIGHT, k] -= 1  # a majority vote: scattered events cancel out
     else:
         centroids[WEIGHT, k] = 1.0
-        for j in range(len(event)):
-            centroids[j, k] = event[j] if work[SCALE, j] > 0 else features[j].average
+        for j in range(len(features)):
+            centroids[j, k] = notes[j].value if notes[j].scale > 0 else features[j].average
 
 
 @kernel

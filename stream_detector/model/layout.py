@@ -14,14 +14,16 @@ AUTO, KMEANS, MINIBATCH, GAUSSIAN, MULTIVARIATE, MIXTURE, PCA, FOREIGN = range(8
 TAIL_RULE, SIGMA_RULE, CLUSTER_SIGMA_RULE, PERCENTILE_RULE, EPSILON_RULE = range(5)
 STANDARD, MINMAX, UNSCALED = range(3)
 
-# In the order of result.KINDS. The views up to BURST each have a tail of their own.
-CLUSTER, COVARIANCE, LEVEL, TIME_OF_DAY, CHANGE, BURST, CATEGORY, MODEL, STUCK, SILENT = range(10)
+# In the order of result.KINDS. The views up to BURST each have a tail.
+CLUSTER, COVARIANCE, RELATION, LEVEL, TIME_OF_DAY, CHANGE, BURST, CATEGORY, MODEL, STUCK, SILENT = range(11)
 TAILS = BURST + 1
 NO_KIND = -1
+FLOOR = 1.0  # added to a squared distance, whose log would otherwise have no lower end
 RECOVERED, ACCEPTED, RESET, EVICTED, EXPIRED, SUPERSEDED = range(6)
 OPENED = -1
 WARMING, READY, IS_STUCK, IS_SILENT, DORMANT = range(5)
 
+FLEET = 20  # keys, above which they learn from each other
 POPULATION = 0  # the slot of the model that judges new keys; keys have the slots after it
 NO_TIME = np.iinfo(np.int64).min
 LARGEST_VALUE = 1e30  # beyond it single precision could overflow, so a value counts as missing
@@ -29,11 +31,6 @@ TOP_FEATURES = 3
 GAP_FEATURE = -2  # stands for the time since the key's last event
 BIN_SECONDS = 1800
 BINS_PER_DAY = 86_400 // BIN_SECONDS
-
-# Rows of the scratch array, which holds what is known of the current event, by feature.
-# SCALE is 0 for a feature that can't be judged.
-SCALE, DEVIATION, WHITENED, SLOW, FAST, RESIDUAL, EXPECTED, WIDTH, SHARE = range(9)
-WORK_ROWS = SHARE + 1
 
 
 def record(**fields: Any) -> np.dtype:
@@ -61,75 +58,92 @@ KEY = record(
     last_event="i8",
     last_time="i8",
     events="i8",  # since its model began
+    learnt="i8",
     rules="i8",  # one bit for each override and window whose pattern matches
     clock="f8",
     weight="f8",  # how many events the model holds, once forgetting is allowed for
     radius="f8",  # the usual squared distance to the nearest centroid
-    log_volume="f8",  # of the Gaussian: half the log determinant
     incident="u8",
     opened="i8",
+    log_volume="f4",  # of the Gaussian: half the log determinant
     unfaded="f4",  # forgetting that the centroids' weights have yet to undergo
     gap="f4",
     gap_spread="f4",
     longest_gap="f4",
     haste="f4",
+    carried="f4",  # the surprises of the earlier events of a burst
     evidence="f4",
-    evidence_bar="f4",
-    evidence_peak="f4",
-    withheld="f4",  # recent anomalies that were kept from the model
+    usual_evidence="f4",
+    strength="f4",  # the highest in the current episode
+    highest="f4",  # strength of recent episodes, fading
+    runner_up="f4",
+    withheld="f4",  # events kept from the model; negative while it is accepting a change
     peak="f4",
     anomalies="u4",
     longest_run="u4",  # of one value, among the features right now
-    gaps="u4",
-    learnt="u4",
+    profiled="u4",  # events judged against the daily profile
     calm="u4",  # events since the last anomaly
-    trusted="u4",  # events since the last suspect one
     episode="u4",  # suspect events since the last trusted spell
     feature="i2",
+    gaps="u1",
+    trusted="u1",  # events since the last suspect one
     kind="i1",
     status="i1",
     seeded="?",
     ready="?",  # warmed up
     accepting="?",  # the open incident is being learnt as the new normal
+    discrete="?",  # these three say what some feature is like, as of the last refresh
+    related="?",
+    smooth="?",
 )
 
 FEATURE = record(
     average="f8",
     variance="f8",
-    origin="f8",  # what the single-precision positions below and the profile are relative to
+    origin="f8",  # `low`, `high`, `usual` and the profile are small numbers relative to this
     last="f8",
     before_last="f8",
-    scale="f4",  # 1 / spread, as of the last refresh
+    spread="f4",  # as of the last refresh, like the next three
+    scale="f4",  # 1 / spread
     metric="f4",  # what the distance to a centroid multiplies this feature by
+    level_scale="f4",
     within="f4",  # mean absolute distance from the nearest centroid
     low="f4",
     high="f4",
     recent="f4",  # mean deviation over the current episode
+    usual="f4",  # the recent baseline
+    level="f4",  # moving average of the deviation from it
+    level_spread="f4",
+    strain="f4",  # moving average of what the other features don't explain
     step="f4",
     step_spread="f4",
-    leap="f4",
-    level="f4",
-    fast_level="f4",
-    level_spread="f4",
-    residual="f4",
-    residual_spread="f4",
+    leap="f4",  # the largest recent step that lasted
+    grain="f4",  # the smallest step
     repeats="f4",
+    residual="f4",  # moving average of the deviation from the daily profile
+    residual_spread="f4",
+    raw_spread="f4",  # of that deviation itself
+    records=("f4", 4),  # the farthest it and its average have been, up and down
     run="u4",
     longest_run="u4",
     count="u4",
+    judged="?",
+    shifted="?",
+    jumped="?",
 )
 
 TAIL = record(
     knee="f4",
-    exposure=("f4", 3),
-    endings=("f4", 3),
-    slope=("f4", 3),
+    first="f4",
+    second="f4",
+    prior="f4",
     count="f4",
-    bar="f4",
-    peak="f4",
+    borrowed="f4",
+    exposure=("f4", 2),
+    endings=("f4", 2),
 )
 
-BIN = record(count="u2", day="u1", habit_day="u1", habit="u1", days="u1", habit_peak="i2")
+BIN = record(count="u2", first_day="u1", habit="u1", habit_day="u1", habit_strength="u1")
 SEEN = record(hash="u4", count="f4")
 
 # One event, going in and coming out.
@@ -153,7 +167,8 @@ REASON = record(
     row="i8",
     actual=("f8", TOP_FEATURES),
     expected=("f8", TOP_FEATURES),
-    width=("f8", TOP_FEATURES),
+    low=("f8", TOP_FEATURES),
+    high=("f8", TOP_FEATURES),
     share=("f8", TOP_FEATURES),
     feature=("i2", TOP_FEATURES),  # categorical fields follow the features; -1 is none
     kind="i1",
@@ -176,7 +191,7 @@ INCIDENT = record(
 
 LIMITS = record(anomaly_score="f8", incident_score="f8", sigmas="f8", log_epsilon="f8")
 RULE = record(
-    **{name: "f8" for name in LIMITS.names or ()},  # an override's; NaN in a window
+    **dict.fromkeys(LIMITS.names or (), "f8"),  # an override's; NaN in a window
     start="i8",  # a window's, in local time
     length="i8",
     every="i8",
@@ -186,7 +201,7 @@ RULE = record(
 FILTER = record(direction="f8", min_deviation="f8")
 
 PLAN = record(
-    **{name: "f8" for name in LIMITS.names or ()},
+    **dict.fromkeys(LIMITS.names or (), "f8"),
     method="i8",
     rule="i8",
     scaling="i8",
@@ -198,6 +213,7 @@ PLAN = record(
     max_keys="i8",
     seed="u8",
     memory="f8",
+    fade="f8",
     memory_seconds="f8",
     p="f8",
     variance_kept="f8",
@@ -205,7 +221,7 @@ PLAN = record(
     stuck="?",
     silent="?",
     filtered="?",
-    knob=("f8", 64),
+    band_spreads="f8",
 )
 
 # The current call. The loop stops early, at `row`, when it needs more room.
@@ -217,29 +233,54 @@ CALL = record(
     learn="?",
 )
 
-# What each view made of the current event, and the limits that apply to it.
+# What is known of one feature of the current event.
+NOTE = record(
+    value="f8",
+    scale="f8",  # 0 if the feature can't be judged
+    deviation="f8",
+    whitened="f8",
+    strain="f8",
+    level="f8",
+    offset="f8",
+    raw="f8",  # the clipped deviation from the recent baseline
+    unusual="f8",  # the deviation from the daily profile
+    residual="f8",
+    record="f8",
+    expected="f8",  # these three explain a view
+    width="f8",
+    share="f8",
+)
+
+# What the views made of the current event, and the limits that apply to it.
 VERDICT = record(
-    **{name: "f8" for name in LIMITS.names or ()},
+    **dict.fromkeys(LIMITS.names or (), "f8"),
     sizes=("f8", TAILS),  # the log of each view's squared distance, or NaN
-    scores=("f8", MODEL + 1),
+    scores=("f8", TAILS),
     score="f8",
+    suspicion="f8",  # the highest score of a view of the values, undiscounted
+    persistence="f8",  # the key's evidence, in units of what is usual for it
+    record="f8",  # how many times the farthest residual so far this one is, or 0
     distance="f8",
     log_density="f8",
     nearest_squared="f8",
-    numeric_score="f8",  # without the categories and the pace
-    haste="f8",
+    farthest="f8",  # spreads that the event lies outside the known range
     gap="f8",
     usual_gap="f8",
+    haste="f8",
+    carried="f8",
     nearest="i8",
     nearest_any="i8",  # light centroids included
     present="i8",
     bin="i8",
     day="i8",
     kind="i8",  # the strongest view, or STUCK
-    allowed="i8",  # how much of the event was learnt
+    feature="i8",
+    allowed="i8",  # how much of the event the guard let through
     anomaly="?",
-    muted="?",
+    own="?",  # judged by the key's own model, not the population's
+    series="?",  # the key reports often or regularly enough to have a course
     has_profile="?",
+    muted="?",
     may_alert="?",
     may_learn="?",
 )
@@ -260,7 +301,7 @@ class Tables(NamedTuple):
 
 
 class Model(NamedTuple):
-    """One slot of the tables."""
+    """One slot of the tables, and the scratch space in which it judges an event."""
 
     key: Record
     features: Array
@@ -269,14 +310,20 @@ class Model(NamedTuple):
     covariance: Array
     profile: Array
     bins: Array
-    seen: Array
+    plan: Record
+    verdict: Record
+    notes: Array
+    near: Array
+    factor: Array
+    filters: Array
 
 
 class Context(NamedTuple):
-    """What belongs to no key. Only `shared` and `popular` are stored."""
+    """What belongs to no key. Only the first three are stored."""
 
     shared: Array
     popular: Array  # (categorical fields, buckets): how often the whole feed has each value
+    fleet: Array  # (views,) TAIL, pooled over the young keys
     plan: Array
     rules: Array
     filters: Array
@@ -284,7 +331,7 @@ class Context(NamedTuple):
     index: Array  # from hash to slot
     call: Array
     verdict: Array
-    work: Array  # (WORK_ROWS, d + categorical fields)
+    notes: Array  # (d + categorical fields,) NOTE
     near: Array  # (2, lanes): squared distances to the centroids, and a spare row
     factor: Array  # (d, block width): room to factor the covariance of an incomplete event
     reasons: Array

@@ -7,7 +7,7 @@ import math
 
 from stream_detector.model.compiling import kernel
 from stream_detector.model.kmeans import WEIGHT
-from stream_detector.model.layout import SCALE, Array, Record
+from stream_detector.model.layout import Array, Record
 
 LEAST_VARIANCE = 1e-4  # of the feature's own
 LEAST_RESPONSIBILITY = 1e-3
@@ -24,13 +24,12 @@ def variance(features: Array, centroids: Array, j: int, c: int) -> float:
 
 @kernel
 def judge(
-    event: Array,
     features: Array,
     centroids: Array,
     k: int,
     least_weight: float,
     verdict: Record,
-    work: Array,
+    notes: Array,
     near: Array,
 ) -> float:
     """Set the log density and the likeliest component; leave log densities in `near[1]`.
@@ -44,11 +43,11 @@ def judge(
         near[1, c] = -math.inf
         if centroids[WEIGHT, c] > 0:
             height, squared = math.log(centroids[WEIGHT, c]), 0.0
-            for j in range(len(event)):
-                if work[SCALE, j] > 0:
+            for j in range(len(features)):
+                if notes[j].scale > 0:
                     spread_squared = variance(features, centroids, j, c)
                     height -= 0.5 * math.log(math.tau * spread_squared)
-                    squared += (event[j] - centroids[j, c]) ** 2 / spread_squared
+                    squared += (notes[j].value - centroids[j, c]) ** 2 / spread_squared
             near[1, c] = height - 0.5 * squared
             if centroids[WEIGHT, c] > least_weight or c == verdict.nearest:
                 total, peak = total + centroids[WEIGHT, c], max(peak, height)
@@ -66,11 +65,10 @@ def judge(
 
 
 @kernel
-def learn(
-    event: Array, features: Array, centroids: Array, k: int, trust: float, work: Array, near: Array
+def learn(features: Array, centroids: Array, k: int, trust: float, notes: Array, near: Array
 ) -> None:
     """Share the event among the components by their responsibility for it. Follows `judge`."""
-    likeliest, total, d = -math.inf, 0.0, len(event)
+    likeliest, total, d = -math.inf, 0.0, len(features)
     for c in range(k):
         likeliest = max(likeliest, near[1, c])
     for c in range(k):
@@ -82,7 +80,7 @@ def learn(
             centroids[WEIGHT, c] += weight
             rate = weight / centroids[WEIGHT, c]
             for j in range(d):
-                if work[SCALE, j] > 0:
-                    deviation = event[j] - centroids[j, c]
+                if notes[j].scale > 0:
+                    deviation = notes[j].value - centroids[j, c]
                     centroids[j, c] += rate * deviation
                     centroids[d + j, c] = (1 - rate) * (centroids[d + j, c] + rate * deviation**2)

@@ -49,13 +49,15 @@ def gap_before(key: Record, time: int) -> float:
 
 
 @hot
-def haste_after(key: Record, gap: float, fallback_gap: float) -> float:
+def note_haste(key: Record, population: Record, verdict: Record) -> None:
     """By how many decades the gaps of the current run of short ones fall short of the usual."""
-    usual = key.gap if key.gaps >= LEAST_GAPS else fallback_gap
-    if not gap < 0.1 * usual:
-        return 0.0
-    # Capped, so that one repeated timestamp is no burst.
-    return key.haste + min(math.log10(0.2 * usual / gap), 1.5)
+    verdict.usual_gap = key.gap if key.gaps >= LEAST_GAPS else population.gap
+    verdict.haste = 0.0 if verdict.gap >= 0 else math.nan
+    verdict.carried = 0.0
+    if verdict.gap < 0.1 * verdict.usual_gap:
+        verdict.carried = key.carried
+        # Capped, so that one repeated timestamp is no burst.
+        verdict.haste = key.haste + min(math.log10(0.2 * verdict.usual_gap / verdict.gap), 1.5)
 
 
 @hot

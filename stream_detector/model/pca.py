@@ -8,14 +8,14 @@ import math
 
 from stream_detector.model.compiling import kernel
 from stream_detector.model.gaussian import LEAST_RIDGE, MOMENTS
-from stream_detector.model.layout import DEVIATION, SHARE, Array
+from stream_detector.model.layout import Array
 
 PROJECTION, ROTATED = 2, 3  # further layers of Tables.covariance
 MOST_SWEEPS = 12
 
 
 @kernel
-def judge(features: Array, covariance: Array, work: Array) -> float:
+def judge(features: Array, covariance: Array, notes: Array) -> float:
     """The squared distance. A missing feature stands at its mean."""
     d, width = covariance.shape[1:]
     total = 0.0
@@ -23,13 +23,13 @@ def judge(features: Array, covariance: Array, work: Array) -> float:
         start = component - component % width
         along = 0.0
         for i in range(min(width, d - start)):
-            along += covariance[PROJECTION, component, i] * work[DEVIATION, start + i]
+            along += covariance[PROJECTION, component, i] * notes[start + i].deviation
         total += along * along
     return total
 
 
 @kernel
-def decompose(features: Array, covariance: Array, kept: float, weight: float, work: Array) -> None:
+def decompose(features: Array, covariance: Array, kept: float, weight: float, notes: Array) -> None:
     """Make each row of PROJECTION a component, divided by the spread that it is judged against."""
     d, width = covariance.shape[1:]
     for start in range(0, d, width):
@@ -54,12 +54,12 @@ def decompose(features: Array, covariance: Array, kept: float, weight: float, wo
             for b in range(size):
                 if matrix[b, b] > matrix[a, a] or (matrix[b, b] == matrix[a, a] and b < a):
                     larger += matrix[b, b]
-            work[SHARE, a] = larger < kept * total
-            if not work[SHARE, a]:
+            notes[a].share = larger < kept * total
+            if not notes[a].share:
                 dropped, dropped_variance = dropped + 1, dropped_variance + matrix[a, a]
         ridge = (LEAST_RIDGE + (size / weight) ** 2) * total / size
         for a in range(size):
-            variance = matrix[a, a] if work[SHARE, a] else dropped_variance / dropped
+            variance = matrix[a, a] if notes[a].share else dropped_variance / dropped
             for b in range(size):
                 axes[a, b] *= block[b].metric / math.sqrt(max(variance, 0.0) + ridge)
 

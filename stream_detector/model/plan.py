@@ -3,6 +3,7 @@
 import math
 import zoneinfo
 from datetime import datetime
+from statistics import NormalDist
 
 import msgspec
 import numpy as np
@@ -15,53 +16,6 @@ from stream_detector.settings import CLUSTER_METHODS, METHODS, Settings, seconds
 RULES = ("false-alarm-rate", "sigma", "cluster-sigma", "percentile", "epsilon")
 SCALINGS = ("standard", "minmax", "none")
 DIRECTIONS = {"up": 1.0, "down": -1.0, "both": 0.0}
-KNOBS = {
-    0: 0.02,
-    1: 2,
-    2: 1.5,
-    3: 4,
-    4: 0.3,
-    5: 0.5,
-    6: 0.8,
-    7: 0.02,
-    8: 4,
-    9: 0.1,
-    10: 100,
-    11: 7,
-    12: 1,
-    13: 2,
-    14: 4,
-    15: 6,
-    16: 0,
-    17: 1,
-    18: 1,
-    19: 1,
-    20: 1,
-    21: 1,
-    22: 3,
-    23: 5e-4,
-    24: 3,
-    25: 4.5,
-    26: 0.5,
-    27: 5,
-    28: 2,
-    29: 0.95,
-    30: 2e-4,
-    31: 1,
-    32: 20,
-    33: 1,
-    34: 500,
-    35: 0.2,
-    36: 3,
-    37: 1.2,
-    38: 0.52,
-    39: 0.3,
-    40: 0.5,
-    41: 0,
-    42: 4,
-    43: 0.3,
-    44: 1,
-}
 
 
 def method_code(settings: Settings) -> int:
@@ -70,9 +24,7 @@ def method_code(settings: Settings) -> int:
 
 
 def cluster_count(settings: Settings) -> int:
-    if settings.method == "auto":
-        return settings.clusters or len(settings.centroids) or 12
-    if settings.method in CLUSTER_METHODS:
+    if settings.method in ("auto", *CLUSTER_METHODS):
         return settings.clusters or len(settings.centroids) or 8
     return 1
 
@@ -91,12 +43,12 @@ def make_plan(settings: Settings) -> Array:
     plan.scaling = SCALINGS.index(settings.scaling)
     plan.clusters, plan.first_events = cluster_count(settings), first_events(settings)
     plan.memory_seconds = seconds(settings.memory_time) if settings.memory_time else 0
+    plan.band_spreads = -NormalDist().inv_cdf(max(settings.false_alarm_rate / 2, 1e-300))
+    plan.fade = 1 - 1 / settings.memory
     plan.filtered = bool(settings.direction or settings.min_deviation)
     for name in set(layout.PLAN.names or ()) & set(settings.__struct_fields__):
         if name not in ("method", "scaling", "clusters"):
             plan[name] = getattr(settings, name)
-    for number, value in KNOBS.items():
-        plan.knob[number] = value
     return plans
 
 

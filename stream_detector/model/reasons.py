@@ -1,60 +1,86 @@
-"""Why an event is strange: each feature's expected value, the width of its band, and its share.
+"""Why an event is strange: each feature's expected value, its normal band and its share.
 
-A view's `explain` fills the EXPECTED, WIDTH and SHARE rows. The band of a feature is its expected
-value plus or minus its width times the view's threshold distance.
+A view explains itself by noting `expected`, `width` and `share`. A band is the expected value plus
+or minus the width times a `reach`, the distance at which the view flags.
 """
 
 import math
 
-from stream_detector.model.compiling import kernel
-from stream_detector.model.layout import EXPECTED, SCALE, SHARE, TOP_FEATURES, WIDTH, Array, Record
+from stream_detector.model.compiling import hot, kernel
+from stream_detector.model.layout import TOP_FEATURES, Array, Record
 
 LEAST_SHARE = 0.01
+EXPECTED, LOW, HIGH = range(3)  # rows of a band
 
 
 @kernel
-def explain_spread(event: Array, features: Array, work: Array) -> None:
+def explain_spread(features: Array, notes: Array) -> None:
     """Each feature against its own Gaussian: where every explanation starts."""
-    for j in range(len(event)):
-        work[EXPECTED, j], work[WIDTH, j] = features[j].average, 1 / features[j].scale
-        work[SHARE, j] = 0.0
+    for j in range(len(features)):
+        note = notes[j]
+        note.expected, note.width, note.share = features[j].average, features[j].spread, 0.0
 
 
 @kernel
-def share_by_width(event: Array, work: Array) -> None:
-    for j in range(len(event)):
-        if work[SCALE, j] > 0:
-            work[SHARE, j] = ((event[j] - work[EXPECTED, j]) / work[WIDTH, j]) ** 2
+def share_by_width(notes: Array, d: int) -> None:
+    for j in range(d):
+        if notes[j].scale > 0:
+            notes[j].share = ((notes[j].value - notes[j].expected) / notes[j].width) ** 2
 
 
 @kernel
-def mute(event: Array, filters: Array, work: Array) -> float:
+def mute(filters: Array, notes: Array) -> float:
     """Take away the shares of deviations that the user has ruled out; return the part left."""
     total = kept = 0.0
-    for j in range(len(event)):
-        total += work[SHARE, j]
-        deviation = event[j] - work[EXPECTED, j]
+    for j in range(len(filters)):
+        note = notes[j]
+        total += note.share
+        deviation = note.value - note.expected
         if deviation * filters[j].direction < 0 or abs(deviation) < filters[j].min_deviation:
-            work[SHARE, j] = 0.0
-        kept += work[SHARE, j]
+            note.share = 0.0
+        kept += note.share
     return kept / total if total > 0 else 1.0
 
 
+@hot
+def _low_end(feature: Record, expected: float, half: float) -> float:
+    """An amount or a count that has never been negative isn't expected to be."""
+    never_negative = feature.origin + feature.low >= -1e-6 * abs(feature.origin) and expected >= 0
+    return max(expected - half, 0.0) if never_negative else expected - half
+
+
 @kernel
-def note(event: Array, work: Array, first: int, end: int, reach: float, reason: Record) -> None:
-    """Write the largest shares among columns `first` to `end` into `reason`, and use them up."""
+def draw_band(features: Array, notes: Array, reach: float, band: Array) -> None:
+    """Fill `band` (3, d)."""
+    for j in range(len(features)):
+        if features[j].judged:
+            expected, half = notes[j].expected, reach * notes[j].width
+            band[EXPECTED, j], band[HIGH, j] = expected, expected + half
+            band[LOW, j] = _low_end(features[j], expected, half)
+
+
+@kernel
+def write(features: Array, notes: Array, first: int, end: int, reach: float, tight: bool, reason: Record) -> int:
+    """Put the largest shares among notes `first` to `end` into `reason`; return the top feature.
+
+    Features that are only strange together would each lie inside the band that it has alone, so
+    with `tight` a band stops short of the value.
+    """
     total = 0.0
     for j in range(first, end):
-        total += work[SHARE, j]
+        total += notes[j].share
     for rank in range(TOP_FEATURES):
         top = first
         for j in range(first, end):
-            top = j if work[SHARE, j] > work[SHARE, top] else top
-        if not work[SHARE, top] > LEAST_SHARE * total:
-            reason.feature[rank] = -1
-            continue
-        reason.feature[rank], reason.share[rank] = top, work[SHARE, top] / total
-        reason.actual[rank] = event[top] if top < len(event) else math.nan
-        reason.expected[rank] = work[EXPECTED, top]
-        reason.width[rank] = reach * work[WIDTH, top]
-        work[SHARE, top] = 0.0
+            top = j if notes[j].share > notes[top].share else top
+        note = notes[top]
+        reason.feature[rank] = top if note.share > LEAST_SHARE * total else -1
+        reason.share[rank], note.share = note.share / total if total else 0.0, 0.0
+        if top < len(features):
+            half = reach * note.width
+            if tight and not math.isnan(note.value):
+                half = min(half, max(0.9 * abs(note.value - note.expected), note.width))
+            reason.actual[rank], reason.expected[rank] = note.value, note.expected
+            reason.low[rank] = _low_end(features[top], note.expected, half)
+            reason.high[rank] = note.expected + half
+    return reason.feature[0]

@@ -3,14 +3,16 @@
 import numpy as np
 
 from stream_detector.model import directory, guard, incidents, pace
-from stream_detector.model.baseline import model_at
 from stream_detector.model.compiling import entry, hot, kernel
 from stream_detector.model.layout import (
     ACCEPTED,
+    DORMANT,
     EVICTED,
     EXPIRED,
     NO_KIND,
     NO_TIME,
+    READY,
+    RECOVERED,
     RESET,
     SILENT,
     STUCK,
@@ -64,6 +66,39 @@ def _wipe(tables: Tables, slot: int) -> None:
     clear(tables.centroids[slot])
     clear(tables.covariance[slot])
     clear(tables.profile[slot])
+
+
+@hot
+def arrive(key: Record, slot: int, shared: Record, call: Record, log: Array) -> None:
+    """Before a key's event is judged."""
+    if call.time != NO_TIME:
+        pace.advance_clock(shared, call.time)
+    if key.status == DORMANT:
+        incidents.set_status(key, shared, READY if key.ready else WARMING)
+    if key.kind == SILENT:
+        incidents.close_incident(key, slot, RECOVERED, shared, call, log)
+
+
+@hot
+def depart(key: Record, population: Record, row: Record, plan: Record, shared: Record, verdict: Record) -> float:
+    """After a key's event has been judged and learnt. Returns when to look at the key next."""
+    if verdict.may_learn and verdict.gap >= 0 and not (row.anomaly and verdict.haste > 0):
+        gap = min(verdict.gap, max(shared.clock - key.clock, key.gap))  # less any stop of the feed
+        pace.learn_gap(key, gap)
+        if not key.ready:
+            pace.learn_gap(population, gap)
+    if not key.ready and key.learnt >= plan.warmup:
+        key.ready = True
+        incidents.set_status(key, shared, READY)
+    key.events += 1
+    key.last_event, key.rules, key.clock = shared.events, row.rules, shared.clock
+    shared.events += 1
+    if row.time != NO_TIME:
+        key.last_time, key.haste = row.time, verdict.haste if verdict.haste > 0 else 0.0
+        key.carried = verdict.carried
+    due = np.inf if key.last_time == NO_TIME else incidents.next_look(key, plan)
+    shared.next_sweep = min(shared.next_sweep, due)
+    return due
 
 
 @hot
@@ -121,8 +156,8 @@ def sweep(local_time: int, keys: Array, due: Array, context: Context) -> None:
 @entry
 def correct(slot: int, reset: bool, tables: Tables, context: Context) -> None:
     """Forget a key's model, or accept its current level."""
-    shared, call, model = context.shared[0], context.call[0], model_at(tables, slot)
-    key = model.key
+    shared, call = context.shared[0], context.call[0]
+    key, features, centroids = tables.keys[slot], tables.features[slot], tables.centroids[slot]
     was_stuck = key.kind == STUCK
     incidents.close_incident(
         key, slot, RESET if reset else ACCEPTED, shared, call, context.incidents
@@ -134,8 +169,8 @@ def correct(slot: int, reset: bool, tables: Tables, context: Context) -> None:
         _start(key, key_hash, born, shared)
         tables.due[slot] = np.inf
     elif key.seeded:
-        guard.accept(key, model.features, model.centroids, context.plan[0].clusters, not was_stuck)
+        guard.accept(key, features, centroids, context.plan[0].clusters, not was_stuck)
         key.evidence = 0.0
-        for j in range(len(model.features)):
-            if was_stuck and model.features[j].run:
-                model.features[j].longest_run = 2**30
+        for j in range(len(features)):
+            if was_stuck and features[j].run:
+                features[j].longest_run = 2**30

@@ -23,7 +23,7 @@ def make_tables(settings: Settings, d: int, fields: int, slots: int) -> Tables:
     method = plan.method_code(settings)
     is_auto = method == layout.AUTO
     rows = d + 1 if is_auto else (2 * d if method in (layout.MINIBATCH, layout.MIXTURE) else d) + 4
-    lanes = max(plan.cluster_count(settings) + 1, plan.first_events(settings))
+    lanes = max(plan.cluster_count(settings) + 3, plan.first_events(settings))
     layers = {layout.AUTO: 2, layout.MULTIVARIATE: 2, layout.PCA: 4}.get(method, 0)
     block = min(d, AUTO_BLOCK if is_auto else CLASSIC_BLOCK)
     bins = layout.BINS_PER_DAY * (7 if settings.day_of_week else 1) if is_auto else 0
@@ -49,6 +49,7 @@ class State:
         self.context = Context(
             shared=np.zeros(1, layout.SHARED),
             popular=np.zeros((fields, categories.NOVELTY + 1)),
+            fleet=np.zeros(layout.TAILS, layout.TAIL),
             plan=plan.make_plan(settings),
             rules=plan.make_rules(settings),
             filters=plan.make_filters(settings, features),
@@ -56,7 +57,7 @@ class State:
             index=np.zeros(0, np.int32),
             call=np.zeros(1, layout.CALL),
             verdict=np.zeros(1, layout.VERDICT),
-            work=np.zeros((layout.WORK_ROWS, d + fields)),
+            notes=np.zeros(d + fields, layout.NOTE),
             near=np.zeros((2, tables.centroids.shape[2])),
             factor=np.zeros(tables.covariance.shape[2:]),
             reasons=np.zeros(LOG_LINES, layout.REASON),
@@ -65,6 +66,7 @@ class State:
         self.shared, self.call = self.context.shared[0], self.context.call[0]
         self.shared.slots, self.shared.latest = 1, layout.NO_TIME
         self._run = _loop(settings.method == "auto")
+        self.tables.keys[layout.POPULATION].last_time = layout.NO_TIME
         self.reindex()
 
     def configure(self, settings: Settings, features: tuple[str, ...]) -> None:

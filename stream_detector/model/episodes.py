@@ -1,0 +1,93 @@
+"""When anomalies are worth a page, and when their episode is over.
+
+An episode's strength is its highest score, or the evidence that has added up. It opens an incident
+if that passes the incident score, unless the key has lately done the same twice, or does so every
+day at this hour.
+"""
+
+import math
+
+from stream_detector.model import daily
+from stream_detector.model.compiling import hot, kernel
+from stream_detector.model.guard import PERSISTENT
+from stream_detector.model.incidents import close_incident, open_incident
+from stream_detector.model.layout import (
+    BINS_PER_DAY,
+    BURST,
+    COVARIANCE,
+    NO_KIND,
+    RECOVERED,
+    RELATION,
+    STUCK,
+    Array,
+    Record,
+)
+
+CALM_SPELL = 10  # events without an anomaly, which end an episode
+EVIDENCE_FROM, EVIDENCE_UP_TO = 2.0, 5.0  # the part of a score that counts
+LEAST_USUAL_EVIDENCE = 3.0
+PERSISTENCE_PER_SCORE = 3.0
+GROWN = 500  # events; a younger key may not yet have shown all that is normal for it
+REPEAT_MARGIN, REPEAT_MEMORY = 1.15, 2000.0
+RECORD_OVER_HABIT = 1.3
+
+
+@hot
+def weigh(key: Record, verdict: Record) -> None:
+    """Add the event to the key's evidence, and set the verdict's persistence."""
+    added = min(max(verdict.score, verdict.suspicion), EVIDENCE_UP_TO) - EVIDENCE_FROM
+    key.evidence = max((key.evidence if added > 0 else 0.5 * key.evidence) + added, 0.0)
+    if key.evidence > 0 and verdict.own:
+        # Against the key's own habit, as slow processes have long excursions by nature.
+        verdict.persistence = key.evidence / max(key.usual_evidence, LEAST_USUAL_EVIDENCE)
+        if verdict.persistence < PERSISTENT or key.withheld < 0:
+            rate = max(10 / (key.events + 100), 0.002)
+            key.usual_evidence += rate * (key.evidence - key.usual_evidence)
+
+
+@hot
+def follow_calm(key: Record, slot: int, shared: Record, call: Record, log: Array) -> None:
+    key.calm += key.calm < 2**31
+    if key.calm == CALM_SPELL or key.kind == STUCK:
+        key.runner_up = max(key.runner_up, min(key.highest, key.strength))
+        key.highest, key.strength = max(key.highest, key.strength), 0.0
+        close_incident(key, slot, RECOVERED, shared, call, log)
+
+
+@kernel
+def _strength(key: Record, verdict: Record, has_views: bool) -> float:
+    youth = max(1.0, GROWN / (key.events + 1)) if verdict.own else 1.0
+    score = verdict.score
+    if has_views and verdict.kind < BURST and not math.isnan(verdict.sizes[RELATION]):
+        # Features that move together, keeping their relations, are more likely a new mode.
+        score = min(score, max(verdict.scores[COVARIANCE], verdict.scores[RELATION]) + 1 / youth)
+    added_up = verdict.persistence / (PERSISTENCE_PER_SCORE * youth * math.sqrt(youth))
+    return max(score - math.log10(youth), added_up)
+
+
+@kernel
+def follow_anomaly(key: Record, slot: int, bins: Array, verdict: Record, shared: Record, call: Record, log: Array) -> bool:
+    """Returns whether the anomaly opens an incident."""
+    fade = math.exp(-(key.calm + 1) / REPEAT_MEMORY)
+    key.highest, key.runner_up, key.calm = fade * key.highest, fade * key.runner_up, 0
+    has_views = verdict.own and len(bins) > 0
+    strength = _strength(key, verdict, has_views)
+    # Records come at a rate of their own, so a stricter setting asks for a wider margin.
+    record = verdict.record - 0.5 * max(verdict.incident_score - 5, 0.0) if has_views else 0.0
+    if has_views and verdict.bin >= 0 and daily.habitual(bins[verdict.bin % BINS_PER_DAY], verdict.day, strength):
+        worth = record > RECORD_OVER_HABIT and verdict.kind != STUCK
+    elif verdict.kind == STUCK:
+        worth = verdict.score > verdict.incident_score
+    else:
+        worth = strength > max(verdict.incident_score, REPEAT_MARGIN * key.runner_up) or record > 1
+        key.strength = max(key.strength, strength)
+
+    if key.kind == STUCK and verdict.kind != STUCK:
+        close_incident(key, slot, RECOVERED, shared, call, log)
+    free = key.kind == NO_KIND or (verdict.kind == STUCK and key.kind != STUCK)
+    if worth and free and verdict.may_alert:
+        open_incident(key, slot, verdict.kind, verdict.feature, verdict.score, shared, call, log)
+        return True
+    if key.kind != NO_KIND:
+        key.peak, key.anomalies = max(key.peak, verdict.score), key.anomalies + 1
+    return False

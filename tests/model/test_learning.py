@@ -1,0 +1,186 @@
+"""What is flagged, what opens an incident and what is learnt, under default settings."""
+
+import numpy as np
+import pytest
+
+from stream_detector import Detector
+from tests.support.streams import (
+    autoregressive,
+    blobs,
+    closed,
+    every,
+    far_outliers,
+    opened,
+)
+
+CLEAN = {
+    "gaussian": lambda random, n: random.normal(size=n),
+    "gaussian, 12 features": lambda random, n: random.normal(size=(n, 12)),
+    "log-normal": lambda random, n: random.lognormal(size=n),
+    "student": lambda random, n: random.standard_t(3, n),
+    "poisson 0.5": lambda random, n: random.poisson(0.5, n),
+    "poisson 3": lambda random, n: random.poisson(3, n),
+    "poisson 20": lambda random, n: random.poisson(20, n),
+    "autoregressive": lambda random, n: autoregressive(random, n, 0.9),
+    "blobs": blobs,
+    "trend": lambda random, n: 0.01 * np.arange(n) + random.normal(size=n),
+    "counter": lambda random, n: random.poisson(20, n).cumsum(),
+    "modes": lambda random, n: 30 * (np.arange(n) // 70 % 3) + random.normal(size=n),
+}
+
+
+@pytest.mark.parametrize("times", [None, every(60, 100_000)], ids=["untimed", "timed"])
+@pytest.mark.parametrize("name", CLEAN)
+def test_clean_streams_stay_within_the_false_alarm_rate(random, name, times):
+    result = Detector().process(CLEAN[name](random, 100_000), times=times)
+    assert result.anomaly[2000:].mean() <= 0.002
+    assert result.alert[2000:].sum() <= (2 if name.startswith("gaussian") else 10)
+
+
+@pytest.mark.parametrize("name", ["gaussian", "student", "log-normal", "autoregressive"])
+@pytest.mark.parametrize("rate", [0.05, 0.01])
+def test_the_false_alarm_rate_is_about_what_it_says(random, name, rate):
+    result = Detector(false_alarm_rate=rate).process(CLEAN[name](random, 30_000))
+    assert rate / 4 < result.anomaly[2000:].mean() < rate * 2
+
+
+@pytest.mark.parametrize("method", ["auto", "kmeans", "minibatch-kmeans"])
+@pytest.mark.parametrize("clumped", [False, True])
+def test_outliers_from_the_first_event_on_stay_outliers(random, method, clumped):
+    values, outlier = blobs(random, 10_000), random.random(10_000) < 0.02
+    outlier[0] = True
+    count = outlier.sum()
+    values[outlier] = random.normal(35, 1, (count, 2)) if clumped else far_outliers(random, count)
+    flagged = Detector(method=method).process(values).anomaly[1000:]
+    assert flagged[outlier[1000:]].mean() >= 0.95
+    assert flagged[~outlier[1000:]].mean() <= 0.003
+
+
+@pytest.mark.parametrize("times", [None, every(300, 2000)], ids=["untimed", "timed"])
+def test_a_huge_glitch_does_not_hide_a_later_spike(random, times):
+    values = random.normal(50, 1, 2000)
+    values[1000], values[1600] = 1e6, 65
+    result = Detector().process(values, times=times)
+    assert (np.flatnonzero(result.alert[1000:1601]) + 1000).tolist() == [1000, 1600]
+    assert result.anomaly[1001:1600].sum() <= 5
+    assert result.score[1000] > result.score[1600]
+
+
+def test_a_spike_that_recurs_now_and_then_alerts_each_time(random):
+    values = random.normal(50, 1, 12_000)
+    values[1000::1000] = 62
+    assert Detector().process(values).alert[1000::1000].all()
+
+
+def test_a_spike_that_keeps_recurring_is_flagged_but_stops_paging(random):
+    values = random.normal(50, 1, 6000)
+    values[1000::100] = 70
+    result = Detector().process(values)
+    assert result.anomaly[1000::100].all()
+    assert 2 <= result.alert[1000:].sum() <= 5
+
+
+def test_two_large_payments_are_both_flagged_within_one_incident(random):
+    values = np.append(random.lognormal(3.4, 0.3, 500), [900, 28, 33, 950])
+    result = Detector().process(values)
+    assert result.anomaly[500:].tolist() == [True, False, False, True]
+    assert result.alert[500:].tolist() == [True, False, False, False]
+
+
+@pytest.mark.parametrize("history", [60, 200, 2000])
+def test_a_run_of_large_payments_stays_flagged(random, history):
+    values = np.append(random.normal(30, 8, history), random.normal(900, 5, 40))
+    assert Detector().process(values).anomaly[history:].all()
+
+
+def test_a_long_fault_teaches_nothing_and_alerts_the_next_time(random):
+    values = random.normal(10, 0.1, 4000)
+    values[2000:2400] += 1
+    values[3000:3400] += 1
+    result = Detector().process(values)
+    assert result.anomaly[2000:2400].mean() > 0.98
+    assert result.anomaly[3000:3400].mean() > 0.98
+    assert (np.flatnonzero(result.alert[2000:]) // 10).tolist() == [0, 100]
+
+
+@pytest.mark.parametrize("history", [300, 1000, 5000])
+def test_a_lasting_shift_is_one_incident_and_is_then_accepted(random, history):
+    values = np.append(random.normal(10, 0.1, history), random.normal(14, 0.1, 4000))
+    values[history + 3500] = 16
+    result = Detector().process(values, times=every(60, len(values)))
+    assert np.flatnonzero(result.alert[history:]).tolist() == [0, 3500]
+    ending = next(incident for incident in closed(result) if incident.row > history)
+    assert ending.outcome == "accepted"
+    assert ending.row < history + 3000
+    assert result.anomaly[ending.row :].mean() < 0.005
+
+
+def test_a_small_sustained_shift_is_found(random):
+    values = random.normal(size=(2200, 4))
+    values[2000:, 2] += 2.5
+    result = Detector().process(values)
+    (incident,) = [incident for incident in opened(result) if incident.row >= 2000]
+    assert incident.feature == "x2"
+    assert incident.row < 2040
+    assert result.anomaly[2040:].mean() > 0.9
+
+
+@pytest.mark.parametrize("job", [10, 60, 3000])
+def test_a_nightly_job_becomes_ordinary_but_only_at_its_hour(random, job):
+    day = 288
+    values = random.normal(20, 1, 15 * day)
+    values[24::day] += job
+    values[25::day] += job
+    odd = 14 * day + 168
+    values[odd : odd + 2] += job
+    result = Detector().process(values, times=every(300, len(values)))
+    assert (np.flatnonzero(result.alert[7 * day : odd + 2]) + 7 * day).tolist() in ([odd], [odd + 1])
+
+
+def test_a_value_that_is_usual_at_another_hour_is_found(random):
+    hours = np.arange(12 * 288) / 12 % 24
+    values = np.where((hours >= 8) & (hours < 18), 80, 20) + random.normal(size=len(hours))
+    night = 11 * 288 + 24
+    values[night : night + 24] += 60
+    result = Detector().process(values, times=every(300, len(values)))
+    (incident,) = [incident for incident in opened(result) if incident.row > 5 * 288]
+    assert incident.kind == "time_of_day"
+    assert night <= incident.row < night + 10
+    assert incident.reason.features[0].expected == pytest.approx(20, abs=2)
+
+
+def test_a_jump_in_a_counter_is_found(random):
+    steps = random.poisson(20, 3000)
+    steps[2500] = 150
+    result = Detector().process(steps.cumsum())
+    assert [(i.row, i.kind) for i in opened(result) if i.row > 500] == [(2500, "change")]
+
+
+def test_the_population_judges_cards_that_have_no_history(random):
+    keys = random.permutation(np.repeat(np.arange(5000), 4))
+    amounts = random.lognormal(3.4, 0.6, len(keys))
+    amounts[15_000] = 200 * 30
+    result = Detector().process(amounts, keys)
+    assert result.warming[:20].all()
+    assert result.alert[15_000]
+    assert result.reasons[15_000].population
+    assert result.anomaly[2000:].mean() < 0.002
+
+
+def test_a_country_that_is_new_for_a_card_is_flagged(random):
+    keys = np.tile(np.arange(10), 1000)
+    countries = np.where(keys % 2, "DE", "BR")
+    countries[-1] = "BR"
+    amounts = random.normal(30, 5, len(keys))
+    result = Detector().process(amounts, keys, categories={"country": countries})
+    reason = result.reasons[len(keys) - 1]
+    assert (reason.view, reason.features[0].actual) == ("category", "BR")
+    assert result.anomaly.mean() < 0.003
+
+
+def test_a_burst_of_ordinary_payments_opens_an_incident(random):
+    gaps = np.append(random.exponential(6 * 3600, 300), np.full(10, 20))
+    times = every(0, 1)[0] + (gaps.cumsum() * 1e9).astype("timedelta64[ns]")
+    result = Detector().process(random.normal(30, 5, 310), times=times)
+    (incident,) = [incident for incident in opened(result) if incident.row >= 300]
+    assert (incident.kind, incident.feature) == ("burst", "seconds_since_last")
