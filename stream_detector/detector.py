@@ -10,7 +10,6 @@ from typing import Any, Self
 
 import msgspec
 import numpy as np
-import pyarrow as pa
 
 from stream_detector.engine import columns, reports, snapshot
 from stream_detector.engine.foreign import ForeignModels, model_maker

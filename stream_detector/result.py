@@ -10,7 +10,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 # The view of an event that found it strangest. An incident's kind is the view that opened it.
-VIEWS = ("cluster", "covariance", "relation", "level", "time_of_day", "change", "burst", "category", "model")
+VIEWS = (
+    "cluster",
+    "covariance",
+    "relation",
+    "level",
+    "time_of_day",
+    "change",
+    "burst",
+    "category",
+    "model",
+)
 KINDS = (*VIEWS, "stuck", "silent")
 STATUSES = ("warming", "ready", "stuck", "silent")
 SEVERITIES = ("warning", "critical")

@@ -26,7 +26,9 @@ def feature_name(names: Sequence[str], number: int) -> str | None:
 class Reasons(Mapping[int, Reason]):
     """By row. They are built on first use, so that a storm of anomalies that nobody reads is free."""
 
-    def __init__(self, lines: Array, names: Sequence[str], category_at: Callable[[str, int], str], d: int) -> None:
+    def __init__(
+        self, lines: Array, names: Sequence[str], category_at: Callable[[str, int], str], d: int
+    ) -> None:
         self._lines, self._names, self._category_at, self._d = lines, names, category_at, d
 
     def __len__(self) -> int:
@@ -56,7 +58,9 @@ class Reasons(Mapping[int, Reason]):
         rows = lines["row"].repeat(counts)
         for at in np.flatnonzero(numbers >= self._d).tolist():
             name, share = found[at].feature, found[at].share
-            found[at] = Deviation(name, self._category_at(name, int(rows[at])), None, None, None, share)
+            found[at] = Deviation(
+                name, self._category_at(name, int(rows[at])), None, None, None, share
+            )
         ends = counts.cumsum()
         groups = map(tuple(found).__getitem__, map(slice, (ends - counts).tolist(), ends.tolist()))
         views = map(KINDS.__getitem__, lines["kind"].tolist())

@@ -37,7 +37,8 @@ class Header(msgspec.Struct, forbid_unknown_fields=True):
 def _arrays(state: State, slots: int) -> list[Array]:
     stored = [
         state.context.shared,
-        state.context.popular, state.context.fleet,
+        state.context.popular,
+        state.context.fleet,
         *(table[:slots] for table in state.tables),
     ]
     return [array.reshape(-1).view(np.uint8) for array in stored]

@@ -56,10 +56,14 @@ def judge(model: Model) -> None:
     verdict.nearest_squared = model.near[0, np.uint64(verdict.nearest)] * completion
     verdict.distance = math.sqrt(verdict.nearest_squared)
     radius = SOFTNESS * key.radius / completion
-    sizes[CLUSTER] = 0.5 * math.log(kmeans.crowd_squared(model.centroids, k, model.near, radius, key.weight))
+    sizes[CLUSTER] = 0.5 * math.log(
+        kmeans.crowd_squared(model.centroids, k, model.near, radius, key.weight)
+    )
 
     factor, _ = baseline.factor_for(model)
-    sizes[COVARIANCE] = math.log(FLOOR + gaussian.mahalanobis_squared(factor, notes) / verdict.present)
+    sizes[COVARIANCE] = math.log(
+        FLOOR + gaussian.mahalanobis_squared(factor, notes) / verdict.present
+    )
 
     sizes[RELATION] = sizes[LEVEL] = sizes[CHANGE] = sizes[TIME_OF_DAY] = math.nan
     sizes[BURST], verdict.record, verdict.has_profile = verdict.haste, 0.0, False
@@ -112,12 +116,17 @@ def conclude(model: Model, texts: Array, seen: Array, popular: Array) -> None:
         category = categories.score(texts, seen, popular, model.notes, len(model.features))
     # Independent surprises add up, less the 1 that each may well reach by chance.
     others = 0.5 * verdict.carried
-    for view, score in ((BURST, verdict.scores[BURST] - SIDE_DISCOUNT), (CATEGORY, category - SIDE_DISCOUNT)):
+    for view, score in (
+        (BURST, verdict.scores[BURST] - SIDE_DISCOUNT),
+        (CATEGORY, category - SIDE_DISCOUNT),
+    ):
         others += max(min(score, verdict.score) - 1, 0.0)
         if score > verdict.score:
             verdict.kind, verdict.score = view, score
     verdict.score += others
-    verdict.carried = 0.7 * verdict.carried + max(verdict.suspicion - 1.2, 0.0) + max(category - 1.5, 0.0)
+    verdict.carried = (
+        0.7 * verdict.carried + max(verdict.suspicion - 1.2, 0.0) + max(category - 1.5, 0.0)
+    )
     if verdict.own and model.plan.stuck and model.key.longest_run >= steps.LEAST_STUCK_RUN - 1:
         score = steps.stuck_score(model.features, model.notes, model.key.weight)
         if score > STUCK_SCORE:
@@ -135,10 +144,14 @@ def explain(view: int, model: Model) -> float:
         needed = max(needed, UNDISCOUNTED - (UNDISCOUNTED - needed) / STEEPNESS)
     squared = max(math.expm1(size_at(model.tails[view], needed)), FLOOR)
     if view == CLUSTER:
-        _explain_crowd(features, model.centroids, model.plan.clusters, model.key.radius, notes, model.near)
+        _explain_crowd(
+            features, model.centroids, model.plan.clusters, model.key.radius, notes, model.near
+        )
     elif view <= RELATION:
         gaussian.explain_relation(baseline.factor_for(model)[0], notes)
-        return math.sqrt(squared * verdict.present) if view == COVARIANCE else model.plan.band_spreads
+        return (
+            math.sqrt(squared * verdict.present) if view == COVARIANCE else model.plan.band_spreads
+        )
     elif view == LEVEL:
         level.explain_level(features, notes)
     elif view == CHANGE:
@@ -150,7 +163,9 @@ def explain(view: int, model: Model) -> float:
 
 
 @kernel
-def _explain_crowd(features: Array, centroids: Array, k: int, radius: float, notes: Array, near: Array) -> None:
+def _explain_crowd(
+    features: Array, centroids: Array, k: int, radius: float, notes: Array, near: Array
+) -> None:
     """Expect the centroids' mean, each weighted by how much it vouches for the event."""
     total = 0.0
     for c in range(k):
@@ -198,7 +213,9 @@ def learn(model: Model, fleet: Array) -> None:
     centroids, squared, allowed = model.centroids, verdict.nearest_squared, verdict.allowed
     if allowed != NOTHING:
         kmeans.offer(key, features, centroids, model.plan.clusters, verdict.nearest, squared, notes)
-        kmeans.pull(len(features), centroids, verdict.nearest, kmeans.trust(squared, key.radius), notes)
+        kmeans.pull(
+            len(features), centroids, verdict.nearest, kmeans.trust(squared, key.radius), notes
+        )
     rate = 0.0
     if allowed == EVERYTHING:
         rate = baseline.age(key, model.plan, verdict)
@@ -213,7 +230,9 @@ def learn(model: Model, fleet: Array) -> None:
             daily.follow_residuals(features, notes, key)
         if verdict.bin >= 0 and allowed == EVERYTHING:
             now = np.uint64(verdict.bin)
-            daily.learn_profile(features, model.profile[now], model.bins[now], verdict.day, key.gap, notes)
+            daily.learn_profile(
+                features, model.profile[now], model.bins[now], verdict.day, key.gap, notes
+            )
         if allowed != CLUSTERS_ONLY:  # a lone spike leaves no echo
             level.follow_level(features, centroids, notes, key, verdict.may_learn)
         for j in range(len(features) if key.related else 0):

@@ -38,7 +38,9 @@ def gather(key: Record, centroids: Array, notes: Array, d: int) -> None:
 
 
 @kernel
-def seed_gaussian(key: Record, features: Array, centroids: Array, covariance: Array, notes: Array, near: Array) -> None:
+def seed_gaussian(
+    key: Record, features: Array, centroids: Array, covariance: Array, notes: Array, near: Array
+) -> None:
     """Learn the gathered events, tamed; then let their mean stand for their missing values."""
     for j in range(len(features)):
         moments.tame(centroids[j], key.learnt, near[0])
@@ -49,7 +51,9 @@ def seed_gaussian(key: Record, features: Array, centroids: Array, covariance: Ar
         learn_slowly(features, covariance, notes, 1 / key.weight)
     for j in range(len(features)):
         for i in range(key.learnt):
-            centroids[j, i] = features[j].average if math.isnan(centroids[j, i]) else centroids[j, i]
+            centroids[j, i] = (
+                features[j].average if math.isnan(centroids[j, i]) else centroids[j, i]
+            )
 
 
 @kernel
@@ -61,9 +65,19 @@ def learn_slowly(features: Array, covariance: Array, notes: Array, rate: float) 
 
 
 @kernel
-def seed_clusters(key: Record, features: Array, centroids: Array, tails: Array, plan: Record, starts: Array, near: Array) -> None:
+def seed_clusters(
+    key: Record,
+    features: Array,
+    centroids: Array,
+    tails: Array,
+    plan: Record,
+    starts: Array,
+    near: Array,
+) -> None:
     d = len(features)
-    radius = kmeans.seed(features, centroids, key.learnt, plan.clusters, mix(key.hash, plan.seed), near)
+    radius = kmeans.seed(
+        features, centroids, key.learnt, plan.clusters, mix(key.hash, plan.seed), near
+    )
     key.radius = radius if radius > 0 else usual_radius(features)
     for c in range(len(starts)):
         centroids[WEIGHT, c] = key.learnt / len(starts)
@@ -115,10 +129,22 @@ def settle(model: Model, fleet: Array, rate: float) -> None:
         if math.isnan(verdict.sizes[view]) or view == LEVEL:
             continue
         # These views stay high for many events at a time, which would swamp their tails.
-        if view >= RELATION and verdict.scores[view] > EXCURSION_SCORE and key.ready and key.withheld >= 0:
+        if (
+            view >= RELATION
+            and verdict.scores[view] > EXCURSION_SCORE
+            and key.ready
+            and key.withheld >= 0
+        ):
             continue
         memory = model.plan.memory if view == BURST else key.weight
-        learn_tail(tails[view], verdict.sizes[view], memory, key, fleet[view] if pooled else tails[view], pooled)
+        learn_tail(
+            tails[view],
+            verdict.sizes[view],
+            memory,
+            key,
+            fleet[view] if pooled else tails[view],
+            pooled,
+        )
     moments.learn_moments(model.features, model.notes, rate, verdict.farthest)
     if len(model.covariance):
         complete = verdict.present == len(model.features)
@@ -132,7 +158,9 @@ def refresh_due(key: Record) -> bool:
 
 
 @kernel
-def refresh(key: Record, features: Array, centroids: Array, covariance: Array, plan: Record, notes: Array) -> None:
+def refresh(
+    key: Record, features: Array, centroids: Array, covariance: Array, plan: Record, notes: Array
+) -> None:
     """Bring up to date what is derived from the running statistics. Spoils the notes."""
     key.discrete = key.smooth = key.related = False
     for j in range(len(features)):

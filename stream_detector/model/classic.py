@@ -41,7 +41,7 @@ EVENTS_FOR_OWN_SIGMA = 20
 
 @hot
 def has_centroids(method: int) -> bool:
-    return method == KMEANS or method == MINIBATCH or method == MIXTURE  # noqa: SIM109
+    return method == KMEANS or method == MINIBATCH or method == MIXTURE
 
 
 @hot
@@ -76,8 +76,7 @@ def judge(model: Model) -> None:
             verdict.nearest = kmeans.nearest(centroids, k, near, least_weight)
         squared = near[0, verdict.nearest] * completion
         if plan.method == MIXTURE:
-            squared = mixture.judge(features, centroids, k, least_weight, verdict, notes, near
-            )
+            squared = mixture.judge(features, centroids, k, least_weight, verdict, notes, near)
     elif plan.method == GAUSSIAN:
         scales, log_scales = 1.0, 0.0
         for j in range(len(features)):
@@ -151,7 +150,9 @@ def give_reason(model: Model, reason: Record) -> int:
     """Returns the top feature."""
     features, reach = model.features, explain(model)
     reasons.mute(model.filters, model.notes)
-    return reasons.write(features, model.notes, np.int64(0), len(features), reach, np.bool_(True), reason)
+    return reasons.write(
+        features, model.notes, np.int64(0), len(features), reach, np.bool_(True), reason
+    )
 
 
 @kernel

@@ -44,7 +44,9 @@ def residual_width(feature: Record) -> float:
 
 
 @hot
-def residual_squared(features: Array, usual: Array, notes: Array, key: Record, verdict: Record) -> float:
+def residual_squared(
+    features: Array, usual: Array, notes: Array, key: Record, verdict: Record
+) -> float:
     """The largest squared smoothed residual from `usual` (d,), or NaN. Also looks for a record."""
     largest = -1.0
     keeps_records = RECORDS_FROM <= key.profiled < RECORDS_UNTIL and not key.related
@@ -61,7 +63,9 @@ def residual_squared(features: Array, usual: Array, notes: Array, key: Record, v
                 largest = max(largest, abs(residual) / width)
         note.unusual, note.residual, note.record = raw, residual, 0.0
         if keeps_records and _breaks_record(feature, raw, residual):
-            note.record = _record(feature, raw, residual, key.profiled * len(features), key.profiled)
+            note.record = _record(
+                feature, raw, residual, key.profiled * len(features), key.profiled
+            )
             verdict.record = max(verdict.record, note.record)
     return largest * largest if largest >= 0 else math.nan
 
@@ -69,7 +73,9 @@ def residual_squared(features: Array, usual: Array, notes: Array, key: Record, v
 @hot
 def _breaks_record(feature: Record, raw: float, residual: float) -> bool:
     records = feature.records
-    return max(raw - records[0], -raw - records[1], residual - records[2], -residual - records[3]) > 0
+    return (
+        max(raw - records[0], -raw - records[1], residual - records[2], -residual - records[3]) > 0
+    )
 
 
 @kernel
@@ -113,7 +119,9 @@ def explain_time_of_day(features: Array, notes: Array, of_record: bool) -> None:
 
 
 @hot
-def learn_profile(features: Array, usual: Array, current: Record, day: int, gap: float, notes: Array) -> None:
+def learn_profile(
+    features: Array, usual: Array, current: Record, day: int, gap: float, notes: Array
+) -> None:
     current.first_day = day if current.count == 0 or current.first_day == day else LONG_AGO
     current.count = min(current.count + 1, 65_535)
     slowest = min(gap * (1 / (BIN_SECONDS * PROFILE_DAYS)), 1 / LEAST_PROFILE_EVENTS)

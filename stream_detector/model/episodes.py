@@ -66,7 +66,9 @@ def _strength(key: Record, verdict: Record, has_views: bool) -> float:
 
 
 @kernel
-def follow_anomaly(key: Record, slot: int, bins: Array, verdict: Record, shared: Record, call: Record, log: Array) -> bool:
+def follow_anomaly(
+    key: Record, slot: int, bins: Array, verdict: Record, shared: Record, call: Record, log: Array
+) -> bool:
     """Returns whether the anomaly opens an incident."""
     fade = math.exp(-(key.calm + 1) / REPEAT_MEMORY)
     key.highest, key.runner_up, key.calm = fade * key.highest, fade * key.runner_up, 0
@@ -74,7 +76,11 @@ def follow_anomaly(key: Record, slot: int, bins: Array, verdict: Record, shared:
     strength = _strength(key, verdict, has_views)
     # Records come at a rate of their own, so a stricter setting asks for a wider margin.
     record = verdict.record - 0.5 * max(verdict.incident_score - 5, 0.0) if has_views else 0.0
-    if has_views and verdict.bin >= 0 and daily.habitual(bins[verdict.bin % BINS_PER_DAY], verdict.day, strength):
+    if (
+        has_views
+        and verdict.bin >= 0
+        and daily.habitual(bins[verdict.bin % BINS_PER_DAY], verdict.day, strength)
+    ):
         worth = record > RECORD_OVER_HABIT and verdict.kind != STUCK
     elif verdict.kind == STUCK:
         worth = verdict.score > verdict.incident_score

@@ -20,7 +20,9 @@ ACCEPTED_WEIGHT = 200.0
 
 
 @hot
-def permission(key: Record, features: Array, centroids: Array, notes: Array, plan: Record, verdict: Record) -> int:
+def permission(
+    key: Record, features: Array, centroids: Array, notes: Array, plan: Record, verdict: Record
+) -> int:
     """How much of the event to learn. Accepts what has been withheld for long enough."""
     if not verdict.may_learn or verdict.kind == STUCK:
         return NOTHING
@@ -39,7 +41,9 @@ def permission(key: Record, features: Array, centroids: Array, notes: Array, pla
 
 
 @kernel
-def _suspect(key: Record, features: Array, centroids: Array, notes: Array, plan: Record, verdict: Record) -> int:
+def _suspect(
+    key: Record, features: Array, centroids: Array, notes: Array, plan: Record, verdict: Record
+) -> int:
     sustained = key.episode >= SUSTAINED and key.trusted < 2
     key.trusted = 0
     key.episode += key.episode < 2**31

@@ -44,7 +44,8 @@ def measure(features: Array, centroids: Array, k: int, notes: Array, near: Array
 
 
 @kernel
-def measure_minkowski(features: Array, centroids: Array, k: int, p: float, notes: Array, near: Array
+def measure_minkowski(
+    features: Array, centroids: Array, k: int, p: float, notes: Array, near: Array
 ) -> None:
     """As `measure`, for a distance of order `p`."""
     for c in range(k):
@@ -57,7 +58,9 @@ def measure_minkowski(features: Array, centroids: Array, k: int, p: float, notes
             total = 0.0
             for j in range(len(features)):
                 if notes[j].scale > 0:  # relative to the largest, so that no power overflows
-                    total += (abs(notes[j].value - centroids[j, c]) * features[j].metric / largest) ** p
+                    total += (
+                        abs(notes[j].value - centroids[j, c]) * features[j].metric / largest
+                    ) ** p
             total = largest * total ** (1 / p)
         near[0, c] = total * total
 
@@ -114,7 +117,10 @@ def seed_again(features: Array, centroids: Array, k: int, nearest: int, notes: A
     for c in range(k):
         total += centroids[WEIGHT, c]
         lightest = c if centroids[WEIGHT, c] < centroids[WEIGHT, lightest] else lightest
-    if centroids[WEIGHT, lightest] < IDLE_SHARE * total and centroids[WEIGHT, nearest] > 2 * total / k:
+    if (
+        centroids[WEIGHT, lightest] < IDLE_SHARE * total
+        and centroids[WEIGHT, nearest] > 2 * total / k
+    ):
         centroids[WEIGHT, lightest] = 0.25 * centroids[WEIGHT, nearest]
         centroids[WEIGHT, nearest] *= 0.75
         for j in range(len(features)):
@@ -122,7 +128,15 @@ def seed_again(features: Array, centroids: Array, k: int, nearest: int, notes: A
 
 
 @hot
-def offer(key: Record, features: Array, centroids: Array, k: int, nearest: int, squared: float, notes: Array) -> None:
+def offer(
+    key: Record,
+    features: Array,
+    centroids: Array,
+    k: int,
+    nearest: int,
+    squared: float,
+    notes: Array,
+) -> None:
     """Let an event that fits badly start a centroid of its own."""
     if squared > STRANGE * key.radius:
         challenge(features, centroids, k, squared, notes)
@@ -139,8 +153,7 @@ def _squared_between(features: Array, centroids: Array, a: int, b: int) -> float
 
 
 @kernel
-def challenge(features: Array, centroids: Array, k: int, squared: float, notes: Array
-) -> None:
+def challenge(features: Array, centroids: Array, k: int, squared: float, notes: Array) -> None:
     """Offer the challenger an event whose nearest centroid is `squared` away."""
     to_challenger = 0.0
     for j in range(len(features)):

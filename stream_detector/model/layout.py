@@ -15,7 +15,9 @@ TAIL_RULE, SIGMA_RULE, CLUSTER_SIGMA_RULE, PERCENTILE_RULE, EPSILON_RULE = range
 STANDARD, MINMAX, UNSCALED = range(3)
 
 # In the order of result.KINDS. The views up to BURST each have a tail.
-CLUSTER, COVARIANCE, RELATION, LEVEL, TIME_OF_DAY, CHANGE, BURST, CATEGORY, MODEL, STUCK, SILENT = range(11)
+CLUSTER, COVARIANCE, RELATION, LEVEL, TIME_OF_DAY, CHANGE, BURST, CATEGORY, MODEL, STUCK, SILENT = (
+    range(11)
+)
 TAILS = BURST + 1
 NO_KIND = -1
 FLOOR = 1.0  # added to a squared distance, whose log would otherwise have no lower end

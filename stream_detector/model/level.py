@@ -65,7 +65,9 @@ def explain_level(features: Array, notes: Array) -> None:
 
 
 @hot
-def follow_level(features: Array, centroids: Array, notes: Array, key: Record, may_learn: bool) -> None:
+def follow_level(
+    features: Array, centroids: Array, notes: Array, key: Record, may_learn: bool
+) -> None:
     """Take over the noted levels, and move each baseline that may move."""
     rate, slower = 1 / min(key.weight, BASELINE_MEMORY), 1 / min(key.weight, SPREAD_MEMORY)
     for j in range(len(features)):
@@ -75,7 +77,9 @@ def follow_level(features: Array, centroids: Array, notes: Array, key: Record, m
         feature.level = note.level
         feature.shifted = note.offset > FLAGGED
         outside = abs(note.deviation) > MOST_LEAD * feature.spread
-        feature.jumped = outside and (feature.jumped or abs(note.value - feature.last) > JUMP * feature.step_spread)
+        feature.jumped = outside and (
+            feature.jumped or abs(note.value - feature.last) > JUMP * feature.step_spread
+        )
         if not may_learn or ((note.offset > OFF or feature.jumped) and key.withheld >= 0):
             continue
         feature.usual += rate * note.raw

@@ -31,7 +31,9 @@ def build(is_auto: bool) -> Callable[..., None]:
     """The loop for the default method, or for the others: nobody compiles what they don't run."""
     method: Any = auto if is_auto else classic
 
-    def run(values: Array, texts: Array, events: Array, bands: Array, tables: Tables, context: Context) -> None:
+    def run(
+        values: Array, texts: Array, events: Array, bands: Array, tables: Tables, context: Context
+    ) -> None:
         """Go on from `call.row`, and stop early if the tables or the logs need more room.
 
         `values` is (n, d), `texts` (n, categorical fields) of hashes, `events` (n,) EVENT, and
@@ -42,7 +44,9 @@ def build(is_auto: bool) -> Callable[..., None]:
         keys, index, d = tables.keys, context.index, values.shape[1]
         population, mask = keys[POPULATION], np.uint64(len(index) - 1)
         while call.row < len(events):
-            if call.reasons == len(context.reasons) or call.incidents + 2 * shared.slots + 4 > len(log):
+            if call.reasons == len(context.reasons) or call.incidents + 2 * shared.slots + 4 > len(
+                log
+            ):
                 return
             at = np.uint64(call.row)
             if shared.slots > CACHED_SLOTS and call.row + 4 < len(events):
@@ -101,7 +105,11 @@ def build(is_auto: bool) -> Callable[..., None]:
                         row.log_density = verdict.log_density
                         if verdict.anomaly:
                             reason = context.reasons[call.reasons]
-                            reason.row, reason.kind, reason.population = call.row, verdict.kind, not own
+                            reason.row, reason.kind, reason.population = (
+                                call.row,
+                                verdict.kind,
+                                not own,
+                            )
                             verdict.feature = method.give_reason(model, reason)
                             call.reasons += 1
                         if len(bands):
@@ -109,11 +117,15 @@ def build(is_auto: bool) -> Callable[..., None]:
                         if call.learn:
                             episodes.weigh(key, verdict)
                             if verdict.anomaly:
-                                row.alert = episodes.follow_anomaly(key, slot, model.bins, verdict, shared, call, log)
+                                row.alert = episodes.follow_anomaly(
+                                    key, slot, model.bins, verdict, shared, call, log
+                                )
                             else:
                                 episodes.follow_calm(key, slot, shared, call, log)
                     if call.learn:
-                        verdict.allowed = guard.permission(head, features, centroids, notes, plan, verdict)
+                        verdict.allowed = guard.permission(
+                            head, features, centroids, notes, plan, verdict
+                        )
                         method.learn(model, fleet)
                         stale = verdict.allowed == guard.EVERYTHING and baseline.refresh_due(head)
                 elif call.learn and verdict.may_learn and absent < d:
@@ -123,18 +135,30 @@ def build(is_auto: bool) -> Callable[..., None]:
                         baseline.gather(head, centroids, notes, d)
                     stale = head.seeded or head.learnt == plan.first_events
                     if stale and not head.seeded:
-                        baseline.seed_gaussian(head, features, centroids, covariance, notes, context.near)
+                        baseline.seed_gaussian(
+                            head, features, centroids, covariance, notes, context.near
+                        )
                 if stale:
                     baseline.refresh(head, features, centroids, covariance, plan, notes)
                     if not head.seeded:
-                        baseline.seed_clusters(head, features, centroids, model.tails, plan, context.starts, context.near)
+                        baseline.seed_clusters(
+                            head,
+                            features,
+                            centroids,
+                            model.tails,
+                            plan,
+                            context.starts,
+                            context.near,
+                        )
                     method.after_refresh(model)
                 population.ready = population.learnt >= POPULATION_WARMUP
 
             if call.learn:
                 if is_auto and texts.shape[1] and verdict.may_learn:
                     categories.learn(texts[at], tables.seen[slot], context.popular, plan.memory)
-                tables.due[np.uint64(slot)] = roster.depart(key, population, row, plan, shared, verdict)
+                tables.due[np.uint64(slot)] = roster.depart(
+                    key, population, row, plan, shared, verdict
+                )
                 if roster.sweep_due(shared):
                     roster.sweep(row.local_time, keys, tables.due, context)
             call.row += 1

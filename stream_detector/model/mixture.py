@@ -65,7 +65,8 @@ def judge(
 
 
 @kernel
-def learn(features: Array, centroids: Array, k: int, trust: float, notes: Array, near: Array
+def learn(
+    features: Array, centroids: Array, k: int, trust: float, notes: Array, near: Array
 ) -> None:
     """Share the event among the components by their responsibility for it. Follows `judge`."""
     likeliest, total, d = -math.inf, 0.0, len(features)

@@ -60,7 +60,9 @@ def draw_band(features: Array, notes: Array, reach: float, band: Array) -> None:
 
 
 @kernel
-def write(features: Array, notes: Array, first: int, end: int, reach: float, tight: bool, reason: Record) -> int:
+def write(
+    features: Array, notes: Array, first: int, end: int, reach: float, tight: bool, reason: Record
+) -> int:
     """Put the largest shares among notes `first` to `end` into `reason`; return the top feature.
 
     Features that are only strange together would each lie inside the band that it has alone, so

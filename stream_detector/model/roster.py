@@ -80,7 +80,9 @@ def arrive(key: Record, slot: int, shared: Record, call: Record, log: Array) -> 
 
 
 @hot
-def depart(key: Record, population: Record, row: Record, plan: Record, shared: Record, verdict: Record) -> float:
+def depart(
+    key: Record, population: Record, row: Record, plan: Record, shared: Record, verdict: Record
+) -> float:
     """After a key's event has been judged and learnt. Returns when to look at the key next."""
     if verdict.may_learn and verdict.gap >= 0 and not (row.anomaly and verdict.haste > 0):
         gap = min(verdict.gap, max(shared.clock - key.clock, key.gap))  # less any stop of the feed

@@ -52,11 +52,15 @@ def size_at(tail: Record, score: float) -> float:
         return tail.knee - (math.sqrt(2 / score - 1) - 1) * tail.first
     known = 2 * PRIOR_EVENTS + tail.endings[0] + tail.borrowed
     decades = known * math.expm1((score - 1) * LN10 / known) / LN10
-    return min(tail.knee + min(decades, 1.0) * tail.first + max(decades - 1, 0.0) * tail.second, 200)
+    return min(
+        tail.knee + min(decades, 1.0) * tail.first + max(decades - 1, 0.0) * tail.second, 200
+    )
 
 
 @hot
-def learn_tail(tail: Record, size: float, memory: float, key: Record, fleet: Record, pooled: bool) -> None:
+def learn_tail(
+    tail: Record, size: float, memory: float, key: Record, fleet: Record, pooled: bool
+) -> None:
     """With `pooled`, the tail also teaches, and borrows from, that of the whole `fleet`."""
     excess = size - tail.knee
     # Discrete values stand far apart by nature.
@@ -74,7 +78,9 @@ def learn_tail(tail: Record, size: float, memory: float, key: Record, fleet: Rec
 
 
 @kernel
-def _learn_excess(tail: Record, excess: float, rate: float, discrete: bool, fleet: Record, pooled: bool) -> None:
+def _learn_excess(
+    tail: Record, excess: float, rate: float, discrete: bool, fleet: Record, pooled: bool
+) -> None:
     _learn_stretches(tail, excess, rate)
     if not discrete:  # or a steady share of outliers would lengthen it until it held them
         tail.second = min(tail.second, MOST_SECOND_TO_FIRST * tail.first)

@@ -49,7 +49,9 @@ def test_one_wild_timestamp_neither_causes_nor_hides_silence(random, wrong):
     times[3000] += wrong
     times[3500] = np.datetime64("NaT")
     sent = (keys != "s7") | (np.arange(len(keys)) < 6000)
-    assert silent(Detector().process(random.normal(size=sent.sum()), keys[sent], times[sent])) == ["s7"]
+    assert silent(Detector().process(random.normal(size=sent.sum()), keys[sent], times[sent])) == [
+        "s7"
+    ]
 
 
 def test_a_file_sorted_by_key_turns_no_key_silent(random):
@@ -80,7 +82,10 @@ def test_an_evicted_key_closes_its_incident_under_its_own_name(random):
     detector = Detector(max_keys=1)
     values = np.append(random.normal(size=300), [50, 0])
     result = detector.process(values, ["old"] * 301 + ["new"])
-    assert [(i.key, i.outcome) for i in result.incidents[-2:]] == [("old", None), ("old", "evicted")]
+    assert [(i.key, i.outcome) for i in result.incidents[-2:]] == [
+        ("old", None),
+        ("old", "evicted"),
+    ]
     assert detector.keys() == ["new"]
     assert "old" not in detector
     assert detector.stats().open_incidents == 0

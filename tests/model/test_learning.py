@@ -134,7 +134,10 @@ def test_a_nightly_job_becomes_ordinary_but_only_at_its_hour(random, job):
     odd = 14 * day + 168
     values[odd : odd + 2] += job
     result = Detector().process(values, times=every(300, len(values)))
-    assert (np.flatnonzero(result.alert[7 * day : odd + 2]) + 7 * day).tolist() in ([odd], [odd + 1])
+    assert (np.flatnonzero(result.alert[7 * day : odd + 2]) + 7 * day).tolist() in (
+        [odd],
+        [odd + 1],
+    )
 
 
 def test_a_value_that_is_usual_at_another_hour_is_found(random):
