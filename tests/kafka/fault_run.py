@@ -7,9 +7,9 @@ import random
 import signal
 import sys
 import tempfile
-import threading
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -71,13 +71,16 @@ class FaultRun:
     def join(self):
         self.workers.append(self.start("faulty", *QUICK))
 
-    def send(self, part, seconds):
+    def connect(self):
         writer = TopicWriter(self.broker.url(self.topic))
+        return self.stack.enter_context(contextlib.closing(writer))
+
+    def send(self, part, seconds):
         for piece in np.array_split(np.arange(len(part)), 60):
             keys, values = zip(*(part[row] for row in piece), strict=True)
-            writer.send(values, keys)
+            self.feeder.send(values, keys)
             time.sleep(seconds / 60)
-        writer.close()
+        self.feeder.flush()
 
     def at_work(self):
         """Every worker is ready, and they have a share each."""
@@ -110,9 +113,8 @@ class FaultRun:
 
     def nudge(self):
         """A trap springs only while events flow, and the burst may be over. Rejects are results."""
-        writer = TopicWriter(self.broker.url(self.topic))
-        writer.send([b"{nudge"] * 30, [f"nudge-{number}" for number in range(30)])
-        writer.close()
+        self.nudger.send([b"{nudge"] * 30, [f"nudge-{number}" for number in range(30)])
+        self.nudger.flush()
 
     def outlast(self, frozen):
         """Let it go on only once others have taken over its partitions and worked on them."""
@@ -124,7 +126,9 @@ class FaultRun:
 
     def run(self, faults, tell=lambda text: None):
         """What differs from the undisturbed run, and what the feed brought about."""
-        with self.stack:
+        with self.stack, ThreadPoolExecutor(1) as background:
+            # Before any fault: a writer outlasts a broker's crash, but can't connect during one.
+            self.feeder, self.nudger = self.connect(), self.connect()
             size = -(-len(self.feed) // len(faults))
             for number, fault in enumerate(faults):
                 if fault == "join" and len(self.workers) == MAX_WORKERS:
@@ -133,12 +137,11 @@ class FaultRun:
                     self.join()
                 wait_for(self.at_work)
                 part = self.feed[number * size :][:size]
-                burst = threading.Thread(target=self.send, args=(part, 1.5))
-                burst.start()
+                burst = background.submit(self.send, part, 1.5)
                 time.sleep(self.rng.uniform(0.1, 1.2))
                 tell(f"{number + 1}. {fault}, with {len(self.workers)} at work")
                 self.inflict(fault)
-                burst.join()
+                burst.result()
             if not self.workers:
                 self.join()
             calm = self.start("calm", "--until-end", trapped=False)
