@@ -162,3 +162,7 @@ class KafkaKeeper:
                     f"stopped while the group {self._group.name} was rebalancing or out of reach; "
                     "what was not committed will be read again"
                 )
+
+    def close(self) -> None:
+        """A restore's reader that is left to the interpreter's exit waits for ever to close."""
+        self._drop(*self.partitions)

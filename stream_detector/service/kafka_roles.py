@@ -42,7 +42,6 @@ class GroupDecoder:
         roles = with_spelling(fit_stored(roles, {}, self._fields, False, True), {}, self._fields)
         decoder = Decoder(self._fields, roles, live=True)
         decoder.settled = True
-        log.info(f"the group's fields are {roles}")
         return decoder
 
     def decode(self, messages: Messages, partition: int) -> list[Batch]:

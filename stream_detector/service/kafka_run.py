@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from stream_detector.connectors.kafka import wire
 from stream_detector.connectors.kafka.address import Address, parse_address
@@ -17,7 +18,7 @@ from stream_detector.connectors.kafka.cluster import Cluster, Topic
 from stream_detector.connectors.kafka.decoding import DeadLetters
 from stream_detector.connectors.kafka.membership import Membership
 from stream_detector.connectors.kafka.sink import KafkaSink, TopicWriter
-from stream_detector.connectors.kafka.snapshots import StateTopic, complete
+from stream_detector.connectors.kafka.snapshots import Agreement, StateTopic, complete
 from stream_detector.connectors.kafka.transactions import Transactions
 from stream_detector.connectors.ports import Sink, Source, Telemetry
 from stream_detector.connectors.records import Records
@@ -71,8 +72,7 @@ def open_kafka(
                     f"{options.state or state_name} holds the state of the topic {agreed.topic}; "
                     f"give {topic.name} its own group and state"
                 )
-            stored = Detector(parse(Settings, agreed.settings))
-            stored.reconfigure(settings := amended(stored.settings, given))  # or refuse the change
+            settings = _amend_agreed(agreed, given)
         else:
             settings = seed.settings if seed else amended(Settings(), given)
         dead_letters = _open_dead_letters(cluster, dead_name, topic) if dead_name else None
@@ -89,13 +89,21 @@ def open_kafka(
             ends=membership.ends(range(topic.partitions)) if options.until_end else None,
         )
         group.check_topic()
-        keeper = KafkaKeeper(group, options.snapshot_interval)
+        keeper = stack.enter_context(closing(KafkaKeeper(group, options.snapshot_interval)))
         fields = msgspec.structs.replace(fields, timezone=settings.timezone)
         decoder = GroupDecoder(group, fields, agreed.roles if agreed else None, registry)
         source = KafkaSource(group, keeper, decoder, dead_letters)
         keeper.sink = sink or stack.enter_context(closing(_open_sink(options, group, keeper)))
         log.info(f"joining the group {name}, with its state in {options.state or state_name}")
         yield source, keeper, keeper.sink
+
+
+def _amend_agreed(agreed: Agreement, given: Mapping[str, Any]) -> Settings:
+    """A change that the group's state can't take is refused here, before it causes a rebalance."""
+    stored, features = Detector(parse(Settings, agreed.settings)), agreed.roles.features
+    stored.process(np.empty((0, len(features))), features=features)  # gives it a state to check
+    stored.reconfigure(amended(stored.settings, given))
+    return stored.settings
 
 
 def _parse_start(text: str) -> str | int:

@@ -1,19 +1,24 @@
 """Runs from Kafka to their end, one after another, compared with a detector in this process."""
 
 import json
+from collections import Counter
 from datetime import UTC, datetime
 
 import numpy as np
 import pytest
 from kafka import KafkaProducer, TopicPartition
+from kafka.errors import KafkaTimeoutError
 from kafka.structs import OffsetAndMetadata
 
 from stream_detector import Detector
 from stream_detector.cli.main import execute
 from stream_detector.connectors.kafka import compression, snapshots
 from stream_detector.connectors.kafka.snapshots import read_state_topic
+from stream_detector.connectors.kafka.transactions import Transactions
 from stream_detector.connectors.sinks import FileSink
+from stream_detector.service import loop
 from stream_detector.service.kafka_keeper import KafkaKeeper
+from tests.support.broker import free_port
 from tests.support.broker_runs import (
     START_MS,
     committed,
@@ -24,6 +29,7 @@ from tests.support.broker_runs import (
     run_to_end,
     wait_for,
 )
+from tests.support.monitoring import Scrape, get
 
 
 @pytest.fixture
@@ -56,6 +62,20 @@ def run_without_last_snapshot(broker, source, monkeypatch, *options):
         assert run(broker, source, *options) == 0
 
 
+def run_and_scrape(broker, source, monkeypatch, *options):
+    """What /metrics says as the run ends."""
+    port, finish, scrapes = free_port(), KafkaKeeper.finish, []
+
+    def finish_and_scrape(keeper):
+        finish(keeper)
+        scrapes.append(Scrape(f"http://127.0.0.1:{port}"))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(KafkaKeeper, "finish", finish_and_scrape)
+        assert run(broker, source, "--listen", f"127.0.0.1:{port}", *options) == 0
+    return scrapes[0]
+
+
 @pytest.mark.parametrize("store", ["topic", "folder"])
 def test_restarts_change_no_result(broker, source, store, tmp_path, monkeypatch):
     monkeypatch.setattr(snapshots, "CHUNK_BYTES", 500)  # so that a snapshot takes several commits
@@ -65,10 +85,46 @@ def test_restarts_change_no_result(broker, source, store, tmp_path, monkeypatch)
     produce(broker, source, events[1000:2000])
     run_without_last_snapshot(broker, source, monkeypatch, *options)
     produce(broker, source, events[2000:])
-    assert run(broker, source, *options) == 0
+    assert run(broker, source, *options, "--features", "flow,temp") == 0  # they go by name
     assert delivered(broker, source, 3000) == feed(Detector(), events).score.tolist()
     assert committed(broker, f"stream-detector.{source}", source) == {0: 3000}
     assert (f"stream-detector.{source}.state" in broker.admin.list_topics()) == (store == "topic")
+
+
+@pytest.mark.parametrize("made", [False, True], ids=["not made", "made but not confirmed"])
+def test_a_failed_commit_is_counted_and_changes_no_result(broker, source, monkeypatch, made):
+    events, commit = readings(1000), Transactions.commit
+    produce(broker, source, events[:500])
+    assert run(broker, source) == 0
+
+    def fail_once(transactions):
+        monkeypatch.setattr(Transactions, "commit", commit)
+        if made:
+            commit(transactions)
+        raise KafkaTimeoutError("no answer")
+
+    monkeypatch.setattr(Transactions, "commit", fail_once)
+    produce(broker, source, events[500:])
+    assert run_and_scrape(broker, source, monkeypatch).sum("aborts_total") == 1
+    assert delivered(broker, source, 1000) == feed(Detector(), events).score.tolist()
+
+
+def test_a_restore_is_healthy_but_not_ready_and_shows_its_progress(broker, source, monkeypatch):
+    address, score_batch, seen = f"127.0.0.1:{free_port()}", loop.score_batch, []
+
+    def probe_and_score(detector, batch, bands):
+        statuses = [get(f"http://{address}/{path}")[0] for path in ("healthz", "readyz")]
+        shares = Scrape(f"http://{address}").samples("restore_progress_ratio")
+        seen.append((batch.replayed, statuses, [0 < share.value < 1 for share in shares]))
+        return score_batch(detector, batch, bands)
+
+    produce(broker, source, readings(300))
+    run_without_last_snapshot(broker, source, monkeypatch)
+    produce(broker, source, readings(300, first=300))
+    monkeypatch.setattr(loop, "score_batch", probe_and_score)
+    assert run(broker, source, "--listen", address) == 0
+    assert seen[0] == (True, [200, 503], [True])
+    assert seen[-1] == (False, [200, 200], [])
 
 
 def test_a_new_threshold_keeps_what_was_learnt_and_applies_after_the_replay(
@@ -91,9 +147,11 @@ def test_a_new_threshold_keeps_what_was_learnt_and_applies_after_the_replay(
 def test_state_that_does_not_fit_is_refused_and_left_alone(broker, source, capfd):
     produce(broker, source, readings(200))
     assert run(broker, source) == 0
-    state = f"stream-detector.{source}.state"
+    state, _ = f"stream-detector.{source}.state", capfd.readouterr()
     assert run(broker, source, "--method", "gaussian") != 0
-    assert "method" in capfd.readouterr().err.splitlines()[-1]
+    notices = capfd.readouterr().err
+    assert "method" in notices.splitlines()[-1]
+    assert "joining" not in notices  # it would have taken partitions from the sound workers
     assert run(broker, source, "--features", "temp,load") != 0
     assert "load" in capfd.readouterr().err.splitlines()[-1]
     assert run(broker, source, "--group", f"{source}-other", "--state-topic", state) != 0
@@ -150,8 +208,12 @@ def test_bad_messages_become_dead_letters_once(broker, source, monkeypatch):
     good = readings(500)
     mixed = [each for n, value in enumerate(bad) for each in [value, *good[n * 100 :][:100]]]
     produce(broker, source, mixed)
-    run_without_last_snapshot(broker, source, monkeypatch)
-    assert run(broker, source) == 0
+    with monkeypatch.context() as patch:
+        patch.setattr(KafkaKeeper, "finish", KafkaKeeper.commit)
+        scrape = run_and_scrape(broker, source, monkeypatch)
+    for reason, count in Counter(bad.values()).items():
+        assert scrape.sum("rejects_total", reason=reason) == count
+    assert run_and_scrape(broker, source, monkeypatch).sum("rejects_total") == 0  # in the replay
     assert delivered(broker, source, 500) == feed(Detector(), good).score.tolist()
     letters = broker.read(f"stream-detector.{source}.dead-letters")
     assert [(each.key, each.value) for each in letters] == [(b"raw", value) for value in bad]
@@ -183,12 +245,12 @@ def test_nothing_is_committed_while_no_message_makes_sense(broker, source, capfd
 
 
 @pytest.mark.parametrize("kept_from", [300, 700], ids=["in the replay", "after the commit"])
-def test_a_gap_in_retention_is_told_and_passed(broker, source, monkeypatch, capfd, kept_from):
+def test_a_gap_in_retention_is_told_and_counted(broker, source, monkeypatch, capfd, kept_from):
     produce(broker, source, readings(500))
     run_without_last_snapshot(broker, source, monkeypatch)
     produce(broker, source, readings(500, first=500))
     delete_before(broker, source, kept_from)
-    assert run(broker, source) == 0
+    assert run_and_scrape(broker, source, monkeypatch).sum("skipped_offsets_total") == kept_from
     assert f"offsets 0 to {kept_from - 1} have left" in capfd.readouterr().err
     expected = [*range(500), *range(max(500, kept_from), 1000)]
     assert delivered(broker, source, len(expected), "position") == expected
@@ -260,7 +322,7 @@ def test_a_file_replay_seeds_a_group(broker, tmp_path):
     assert sum(each.stats().keys["silent"] for each in detectors) == 0
 
 
-def test_split_keys_and_new_partitions_are_told(broker, source, capfd):
+def test_split_keys_and_new_partitions_are_told(broker, source, monkeypatch, capfd):
     produce(broker, source, readings(400))
     assert run(broker, source) == 0
     assert "partitions" not in capfd.readouterr().err
@@ -269,7 +331,8 @@ def test_split_keys_and_new_partitions_are_told(broker, source, capfd):
     wait_for(lambda: len(broker.admin.describe_topics([source])[0]["partitions"]) == 2)
     for partition in (0, 1):
         produce(broker, source, readings(400, first=400 + 400 * partition), partition)
-    assert run(broker, source, "--start", "latest") == 0  # which a new partition must not follow
+    start = ["--start", "latest"]  # which a new partition must not follow
+    assert run_and_scrape(broker, source, monkeypatch, *start).sum("split_keys_total") == 4
     notices = capfd.readouterr().err
     assert "2 partitions, up from 1" in notices
     assert "one key arrives on partitions" in notices

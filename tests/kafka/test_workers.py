@@ -5,7 +5,25 @@ import subprocess
 import sys
 
 from stream_detector.connectors.kafka.sink import TopicWriter
-from tests.support.broker_runs import Worker, committed, produce, readings, results, wait_for
+from tests.support.broker_runs import (
+    Worker,
+    committed,
+    produce,
+    readings,
+    results,
+    run_to_end,
+    wait_for,
+)
+
+STOP_WHILE_LOADING = """
+import signal
+from stream_detector.connectors.kafka.snapshots import StateTopic
+load = StateTopic.load
+def stop_and_load(*arguments):
+    signal.raise_signal(signal.SIGTERM)
+    return load(*arguments)
+StateTopic.load = stop_and_load
+"""
 
 
 def test_an_open_incident_follows_its_partition_and_leaves_the_metrics(broker, tmp_path):
@@ -39,6 +57,15 @@ def test_an_open_incident_follows_its_partition_and_leaves_the_metrics(broker, t
             assert second.metric("warming_events_total") == [0]
             second.stop()
         first.stop()
+
+
+def test_a_worker_stops_cleanly_while_it_loads_a_snapshot(broker, tmp_path):
+    source = broker.topic()
+    produce(broker, source, readings(300))
+    assert run_to_end(broker, source, f"{source}.out") == 0
+    with Worker(tmp_path / "worker.log", broker.url(source), patch=STOP_WHILE_LOADING) as worker:
+        assert worker.process.wait(60) == 0
+    assert "stopped after no new events" in worker.log.read_text()
 
 
 def test_a_static_member_restarts_without_a_rebalance_and_fences_its_twin(broker, tmp_path):
