@@ -37,6 +37,10 @@ PENDING, DISTANCE_MEAN, DISTANCE_VARIANCE = -4, -3, -2
 HALF_LOG_TAU = 0.5 * math.log(math.tau)
 LEAST_RADIUS = 1e-6  # of the squared distance to a single centroid
 EVENTS_FOR_OWN_SIGMA = 20
+FARTHEST_LEARNT = 10.0  # times the usual distance
+LEAST_FOREIGN_SPREAD = 1e-3  # of the mean, for a score that has never varied
+# Of asinh(z / 2) for a standard Gaussian z: the 90th percentile, and the way on to the 99th.
+GAUSSIAN_KNEE, GAUSSIAN_DECADE = 0.6, 0.39
 
 
 @hot
@@ -95,7 +99,7 @@ def judge(model: Model) -> None:
         squared = pca.judge(features, model.covariance, notes)
 
     if plan.method == FOREIGN:
-        verdict.sizes[0] = _foreign_size(verdict.distance, centroids, k)
+        verdict.sizes[0] = _foreign_size(verdict.distance, centroids, k, model.tails[0])
     else:
         verdict.distance = math.sqrt(squared)
         verdict.sizes[0] = math.log(FLOOR + squared / _unit(key, plan, verdict))
@@ -108,12 +112,15 @@ def judge(model: Model) -> None:
 
 
 @kernel
-def _foreign_size(distance: float, centroids: Array, k: int) -> float:
-    """A river model's score has any range, so it is measured against its own mean and spread."""
-    spread = math.sqrt(centroids[DISTANCE_VARIANCE, k])
-    if spread == 0:
-        return 0.0
-    return math.asinh(0.5 * (distance - centroids[DISTANCE_MEAN, k]) / spread)
+def _foreign_size(distance: float, centroids: Array, k: int, tail: Record) -> float:
+    """A river model's score has any range, so it is measured against its own mean and spread.
+
+    The result is stretched so that Gaussian scores have the tail with which every key starts.
+    """
+    mean = centroids[DISTANCE_MEAN, k]
+    spread = max(math.sqrt(centroids[DISTANCE_VARIANCE, k]), LEAST_FOREIGN_SPREAD * abs(mean), 1e-9)
+    size = math.asinh(0.5 * (distance - mean) / spread)
+    return 1 + (size - GAUSSIAN_KNEE) * tail.prior / GAUSSIAN_DECADE
 
 
 @hot
@@ -212,7 +219,15 @@ def after_refresh(model: Model) -> None:
 def _learn_clusters(model: Model) -> None:
     plan, verdict, notes, key = model.plan, model.verdict, model.notes, model.key
     centroids, squared, d = model.centroids, verdict.nearest_squared, len(model.features)
+    before = model.near[0]  # the distances have been used
+    for c in range(plan.clusters):
+        before[c] = centroids[WEIGHT, c]
     kmeans.offer(key, model.features, centroids, plan.clusters, verdict.nearest_any, squared, notes)
+    reseeded = False
+    for c in range(plan.clusters):
+        reseeded |= before[c] != centroids[WEIGHT, c]
+    if reseeded:
+        _restart_moved(d, centroids, plan, before)
     weight, c = kmeans.trust(squared, key.radius), verdict.nearest_any
     if plan.method == KMEANS:
         kmeans.pull(d, centroids, c, weight, notes)
@@ -226,6 +241,21 @@ def _learn_clusters(model: Model) -> None:
                 centroids[d + j, c] += weight * (notes[j].value - centroids[j, c])
         if centroids[PENDING, plan.clusters] >= plan.minibatch_size:
             minibatch_step(centroids, d, plan.clusters)
+
+
+@kernel
+def _restart_moved(d: int, centroids: Array, plan: Record, before: Array) -> None:
+    """What was known around a centroid doesn't hold once it has been seeded again or merged."""
+    k = plan.clusters
+    if plan.method == MIXTURE:
+        mixture.widen_moved(d, centroids, k, before)
+    for c in range(k):
+        if before[c] != centroids[WEIGHT, c]:
+            centroids[DISTANCE_MEAN, c] = centroids[DISTANCE_MEAN, k]
+            centroids[DISTANCE_VARIANCE, c] = centroids[DISTANCE_VARIANCE, k]
+            centroids[PENDING, c] = 0.0
+            for j in range(d if plan.method == MINIBATCH else 0):
+                centroids[d + j, c] = 0.0
 
 
 @kernel
@@ -245,10 +275,13 @@ def minibatch_step(centroids: Array, d: int, k: int) -> None:
 def _learn_distances(model: Model, plan: Record, verdict: Record, rate: float) -> None:
     key, centroids = model.key, model.centroids
     brisk = min(2 * rate, 0.25)  # the model keeps improving, so old distances mislead
-    _learn_distance(centroids, plan.clusters, verdict.distance, brisk)
+    distance = verdict.distance
+    if plan.method != FOREIGN:  # or a glitch during warm-up would widen sigma for good
+        distance = min(distance, FARTHEST_LEARNT * math.sqrt(_unit(key, plan, verdict)))
+    _learn_distance(centroids, plan.clusters, distance, brisk)
     if has_centroids(plan.method):
         own_rate = max(brisk, min(2 / centroids[WEIGHT, verdict.nearest], 0.25))
-        _learn_distance(centroids, verdict.nearest, verdict.distance, own_rate)
+        _learn_distance(centroids, verdict.nearest, distance, own_rate)
         key.radius += brisk * (min(verdict.nearest_squared, 25 * key.radius) - key.radius)
 
 

@@ -5,6 +5,8 @@ Means and weights are the centroids'. Row d + j of `centroids` holds feature j's
 
 import math
 
+import numpy as np
+
 from stream_detector.model.compiling import kernel
 from stream_detector.model.kmeans import WEIGHT
 from stream_detector.model.layout import Array, Record
@@ -17,7 +19,7 @@ PRIOR_EVENTS = 2.0
 @kernel
 def variance(features: Array, centroids: Array, j: int, c: int) -> float:
     """A component with few events borrows from the feature's overall variance."""
-    overall = 1 / features[j].scale ** 2
+    overall = np.float64(features[j].spread) ** 2
     borrowed = (PRIOR_EVENTS / (PRIOR_EVENTS + centroids[WEIGHT, c])) ** 2
     return centroids[len(features) + j, c] + overall * (LEAST_VARIANCE + borrowed)
 
@@ -34,11 +36,11 @@ def judge(
 ) -> float:
     """Set the log density and the likeliest component; leave log densities in `near[1]`.
 
-    Returns twice the log density's shortfall from the highest peak, which for one component is the
-    squared Mahalanobis distance. Light components don't count.
+    Returns twice the log density's shortfall from the components' mean peak, which for one
+    component is the squared Mahalanobis distance. Light components don't count.
     """
-    likeliest = peak = -math.inf
-    total = 0.0
+    likeliest = -math.inf
+    total = peaks = 0.0
     for c in range(k):
         near[1, c] = -math.inf
         if centroids[WEIGHT, c] > 0:
@@ -50,7 +52,8 @@ def judge(
                     squared += (notes[j].value - centroids[j, c]) ** 2 / spread_squared
             near[1, c] = height - 0.5 * squared
             if centroids[WEIGHT, c] > least_weight or c == verdict.nearest:
-                total, peak = total + centroids[WEIGHT, c], max(peak, height)
+                total += centroids[WEIGHT, c]
+                peaks += centroids[WEIGHT, c] * height
                 near[0, c] = near[1, c]
                 likeliest = max(likeliest, near[1, c])
                 continue
@@ -61,7 +64,7 @@ def judge(
         if near[0, c] == likeliest:
             verdict.nearest = c
     verdict.log_density = likeliest + math.log(relative / total)
-    return max(2 * (peak - likeliest - math.log(relative)), 0.0)
+    return max(2 * (peaks / total - likeliest - math.log(relative)), 0.0)
 
 
 @kernel
@@ -85,3 +88,19 @@ def learn(
                     deviation = notes[j].value - centroids[j, c]
                     centroids[j, c] += rate * deviation
                     centroids[d + j, c] = (1 - rate) * (centroids[d + j, c] + rate * deviation**2)
+
+
+@kernel
+def widen_moved(d: int, centroids: Array, k: int, before: Array) -> None:
+    """Give each component whose weight is not as `before` at least the pooled variances.
+
+    One seeded again has weight but no events yet, and would otherwise be a needle.
+    """
+    for j in range(d):
+        pooled = total = 0.0
+        for c in range(k):
+            pooled += before[c] * centroids[d + j, c]
+            total += before[c]
+        for c in range(k):
+            if before[c] != centroids[WEIGHT, c]:
+                centroids[d + j, c] = max(centroids[d + j, c], pooled / total)
