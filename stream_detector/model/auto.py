@@ -37,9 +37,10 @@ from stream_detector.model.thresholds import size_at, tail_score
 
 SOFTNESS = 2.0  # of the crowd distance, in usual squared distances
 LEAST_RADIUS = 0.7  # per feature
-# Every further view adds false alarms, so below UNDISCOUNTED its score falls STEEPNESS times as fast.
+# Every further view adds false alarms, so below UNDISCOUNTED its score falls more steeply.
 UNDISCOUNTED, STEEPNESS = 5.0, 3.0
-SIDE_DISCOUNT = 0.3  # the same for pace and categories
+BURST_DISCOUNT, CATEGORY_DISCOUNT = 1.2, 0.3
+CARRIED = 0.7  # of a burst's surprises, from one of its events to the next
 RECORD_SCORE = 3.01  # a record is as rare as one in the events so far: enough for a default flag
 STUCK_SCORE = 5.0
 MATURE, STUDY_EVERY = 1000, 4  # a mature key's slowest statistics need only a sample of its events
@@ -115,17 +116,17 @@ def conclude(model: Model, texts: Array, seen: Array, popular: Array) -> None:
     if len(texts):
         category = categories.score(texts, seen, popular, model.notes, len(model.features))
     # Independent surprises add up, less the 1 that each may well reach by chance.
-    others = 0.5 * verdict.carried
+    others = CARRIED * verdict.carried
     for view, score in (
-        (BURST, verdict.scores[BURST] - SIDE_DISCOUNT),
-        (CATEGORY, category - SIDE_DISCOUNT),
+        (BURST, verdict.scores[BURST] - BURST_DISCOUNT),
+        (CATEGORY, category - CATEGORY_DISCOUNT),
     ):
         others += max(min(score, verdict.score) - 1, 0.0)
         if score > verdict.score:
             verdict.kind, verdict.score = view, score
     verdict.score += others
     verdict.carried = (
-        0.7 * verdict.carried + max(verdict.suspicion - 1.2, 0.0) + max(category - 1.5, 0.0)
+        CARRIED * verdict.carried + max(verdict.suspicion - 1.2, 0.0) + max(category - 1.5, 0.0)
     )
     if verdict.own and model.plan.stuck and model.key.longest_run >= steps.LEAST_STUCK_RUN - 1:
         score = steps.stuck_score(model.features, model.notes, model.key.weight)

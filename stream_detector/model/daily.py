@@ -14,6 +14,9 @@ CLIP = 4.0  # spreads
 SEASONAL = 0.6  # of its spread: the most that the profile may leave of a feature it explains
 DAYS, LONG_AGO = 128, 255  # days are numbered in a circle
 RECORD_MARGIN = 1.04
+RECORD_GROWTH = 2.0  # at most, at one event, so that a glitch blinds no key
+RECORD_DAYS = 2  # of residuals, before a record means anything
+WHITE = 0.25  # of its spread is what smoothing leaves of independent noise
 RECORDS_FROM, RECORDS_UNTIL = 100, 20_000  # events; by then the tails know more than records do
 HABIT_DAYS = 3  # earlier days with an anomaly at this time, after which it is a habit
 HABIT_MARGIN = 1.5
@@ -50,7 +53,7 @@ def residual_squared(
     """The largest squared smoothed residual from `usual` (d,), or NaN. Also looks for a record."""
     largest = -1.0
     keeps_records = RECORDS_FROM <= key.profiled < RECORDS_UNTIL and not key.related
-    keeps_records &= key.profiled * key.gap >= BINS_PER_DAY * BIN_SECONDS
+    keeps_records &= key.gap_spread < key.gap and key.profiled * key.gap >= RECORD_DAYS * 86_400
     for j in range(len(features)):
         feature, note = features[j], notes[j]
         if note.scale == 0:
@@ -81,7 +84,8 @@ def _breaks_record(feature: Record, raw: float, residual: float) -> bool:
 @kernel
 def _record(feature: Record, raw: float, residual: float, trials: int, events: int) -> float:
     """By what factor a record is broken; 0 if narrowly, or if Gaussian noise might have done it."""
-    chance_extreme = math.sqrt(2 * math.log(trials * (1 + events / 5000)))
+    independent = min(WHITE * feature.raw_spread / feature.residual_spread, 1.0) ** 2
+    chance_extreme = math.sqrt(2 * math.log1p(independent * trials * (1 + events / 5000)))
     best = 0.0
     for up in (0, 2):
         value, spread = (residual, feature.residual_spread) if up else (raw, feature.raw_spread)
@@ -92,6 +96,16 @@ def _record(feature: Record, raw: float, residual: float, trials: int, events: i
     return best if best > RECORD_MARGIN else 0.0
 
 
+@kernel
+def _raise_records(feature: Record, raw: float, residual: float, bounded: bool) -> None:
+    for up in (0, 2):
+        value, spread = (residual, feature.residual_spread) if up else (raw, feature.raw_spread)
+        side = up + (value < 0)
+        known = feature.records[side]
+        most = RECORD_GROWTH * max(known, 3 * spread) if bounded and spread > 0 else np.inf
+        feature.records[side] = max(known, min(abs(value), most))
+
+
 @hot
 def follow_residuals(features: Array, notes: Array, key: Record) -> None:
     key.profiled += key.profiled < 2**31
@@ -99,11 +113,10 @@ def follow_residuals(features: Array, notes: Array, key: Record) -> None:
     for j in range(len(features)):
         feature, note = features[j], notes[j]
         if note.scale > 0:
-            raw, records = note.unusual, feature.records
+            raw = note.unusual
             feature.residual = residual = note.residual
             if _breaks_record(feature, raw, residual):
-                records[0], records[1] = max(records[0], raw), max(records[1], -raw)
-                records[2], records[3] = max(records[2], residual), max(records[3], -residual)
+                _raise_records(feature, raw, residual, key.profiled > RECORDS_FROM)
             feature.raw_spread += rate * (min(abs(raw), 100 * feature.spread) - feature.raw_spread)
             feature.residual_spread += rate * (abs(residual) - feature.residual_spread)
 

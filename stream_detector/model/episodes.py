@@ -14,6 +14,7 @@ from stream_detector.model.incidents import close_incident, open_incident
 from stream_detector.model.layout import (
     BINS_PER_DAY,
     BURST,
+    CLUSTER,
     COVARIANCE,
     NO_KIND,
     RECOVERED,
@@ -26,9 +27,12 @@ from stream_detector.model.layout import (
 CALM_SPELL = 10  # events without an anomaly, which end an episode
 EVIDENCE_FROM, EVIDENCE_UP_TO = 2.0, 5.0  # the part of a score that counts
 LEAST_USUAL_EVIDENCE = 3.0
+BROKEN_SCORE = 3.0
 PERSISTENCE_PER_SCORE = 3.0
-GROWN = 500  # events; a younger key may not yet have shown all that is normal for it
+# A key with fewer events may not yet have shown all that is normal; a series has more to show.
+GROWN, GROWN_SERIES = 150, 500
 REPEAT_MARGIN, REPEAT_MEMORY = 1.15, 2000.0
+OTHER_FEATURE_MARGIN = 0.8  # a fault in another feature is more likely news
 RECORD_OVER_HABIT = 1.3
 
 
@@ -56,12 +60,15 @@ def follow_calm(key: Record, slot: int, shared: Record, call: Record, log: Array
 
 @kernel
 def _strength(key: Record, verdict: Record, has_views: bool) -> float:
-    youth = max(1.0, GROWN / (key.events + 1)) if verdict.own else 1.0
+    grown = GROWN_SERIES if verdict.series else GROWN
+    youth = max(1.0, grown / (key.events + 1)) if verdict.own else 1.0
     score = verdict.score
+    added_up = verdict.persistence / (PERSISTENCE_PER_SCORE * youth * math.sqrt(youth))
     if has_views and verdict.kind < BURST and not math.isnan(verdict.sizes[RELATION]):
         # Features that move together, keeping their relations, are more likely a new mode.
-        score = min(score, max(verdict.scores[COVARIANCE], verdict.scores[RELATION]) + 1 / youth)
-    added_up = verdict.persistence / (PERSISTENCE_PER_SCORE * youth * math.sqrt(youth))
+        broken = max(verdict.scores[COVARIANCE], verdict.scores[RELATION])
+        score = min(score, broken + 1 / youth)
+        added_up *= verdict.kind != CLUSTER or broken > BROKEN_SCORE
     return max(score - math.log10(youth), added_up)
 
 
@@ -85,7 +92,8 @@ def follow_anomaly(
     elif verdict.kind == STUCK:
         worth = verdict.score > verdict.incident_score
     else:
-        worth = strength > max(verdict.incident_score, REPEAT_MARGIN * key.runner_up) or record > 1
+        margin = REPEAT_MARGIN if verdict.feature == key.feature else OTHER_FEATURE_MARGIN
+        worth = strength > max(verdict.incident_score, margin * key.runner_up) or record > 1
         key.strength = max(key.strength, strength)
 
     if key.kind == STUCK and verdict.kind != STUCK:

@@ -33,8 +33,8 @@ def permission(
     key.trusted += key.trusted < TRUSTED_SPELL
     if key.trusted == TRUSTED_SPELL:
         key.episode = 0
-    if key.withheld < 0:
-        key.withheld = min(key.withheld + 1, 0.0)
+    if key.withheld < 0 or key.episode > TRUSTED_SPELL:  # a change that flickers lasts all the same
+        key.withheld = min(key.withheld + 1, 0.0) if key.withheld < 0 else key.withheld + 1
     else:
         key.withheld = max(key.withheld * (1 - 1 / 2000) - TOLERATED_SHARE, 0.0)
     return EVERYTHING
