@@ -29,8 +29,12 @@ EVIDENCE_FROM, EVIDENCE_UP_TO = 2.0, 5.0  # the part of a score that counts
 LEAST_USUAL_EVIDENCE = 3.0
 BROKEN_SCORE = 3.0
 PERSISTENCE_PER_SCORE = 3.0
-# A key with fewer events may not yet have shown all that is normal; a series has more to show.
-GROWN, GROWN_SERIES = 150, 500
+MOST_ADDED = 1.75  # to a score by evidence, as a slow drift gathers any amount of it
+# Events until a key has shown all that is normal: a series has more to show, and relations learnt
+# in one operating mode don't carry far.
+GROWN, GROWN_SERIES, GROWN_RELATIONS = 150, 500, 1500
+DOUBT_PER_DECADE_OF_FEATURES = 0.3  # with many features a tail has no margin of its own
+SAME_AGAIN = 1.1  # an episode up to so many times the strongest is a repeat of it
 REPEAT_MARGIN, REPEAT_MEMORY = 1.15, 2000.0
 OTHER_FEATURE_MARGIN = 0.8  # a fault in another feature is more likely news
 RECORD_OVER_HABIT = 1.3
@@ -53,7 +57,7 @@ def weigh(key: Record, verdict: Record) -> None:
 def follow_calm(key: Record, slot: int, shared: Record, call: Record, log: Array) -> None:
     key.calm += key.calm < 2**31
     if key.calm == CALM_SPELL or key.kind == STUCK:
-        key.runner_up = max(key.runner_up, min(key.highest, key.strength))
+        key.runner_up = max(key.runner_up, min(SAME_AGAIN * key.highest, key.strength))
         key.highest, key.strength = max(key.highest, key.strength), 0.0
         close_incident(key, slot, RECOVERED, shared, call, log)
 
@@ -62,14 +66,16 @@ def follow_calm(key: Record, slot: int, shared: Record, call: Record, log: Array
 def _strength(key: Record, verdict: Record, has_views: bool) -> float:
     grown = GROWN_SERIES if verdict.series else GROWN
     youth = max(1.0, grown / (key.events + 1)) if verdict.own else 1.0
-    score = verdict.score
+    score, doubt = verdict.score, DOUBT_PER_DECADE_OF_FEATURES * math.log10(verdict.present)
     added_up = verdict.persistence / (PERSISTENCE_PER_SCORE * youth * math.sqrt(youth))
     if has_views and verdict.kind < BURST and not math.isnan(verdict.sizes[RELATION]):
         # Features that move together, keeping their relations, are more likely a new mode.
         broken = max(verdict.scores[COVARIANCE], verdict.scores[RELATION])
         score = min(score, broken + 1 / youth)
         added_up *= verdict.kind != CLUSTER or broken > BROKEN_SCORE
-    return max(score - math.log10(youth), added_up)
+        if verdict.kind <= RELATION:
+            doubt += 2 * math.log10(max(GROWN_RELATIONS / key.events, 1.0))
+    return max(score - math.log10(youth), min(added_up, score + MOST_ADDED)) - doubt
 
 
 @kernel

@@ -8,6 +8,7 @@ from stream_detector.model.level import SPREAD_PER_MEAN_DEVIATION
 
 SMOOTH = 0.5  # of the spread; with wider steps the last value tells no more than the mean does
 LEAST_STUCK_RUN = 8
+LONE_SPIKE = 4.0  # times the distance between its neighbours
 SETTLED = 200  # events, after which a long run is no longer taken for the key's habit at once
 
 
@@ -58,15 +59,18 @@ def follow_steps(features: Array, notes: Array, key: Record) -> None:
         if notes[j].scale > 0:
             # A step that lasts is a change of mode, which the other views judge.
             start = feature.before_last + feature.step
-            lasting = min(abs(feature.last - start), abs(value - start - feature.step))
-            feature.leap = max(lasting, feature.leap)
+            left, away = abs(feature.last - start), abs(value - start - feature.step)
+            feature.leap = max(min(left, away), feature.leap)
             if value == feature.last:
                 feature.run += feature.run < 2**30
             elif feature.run:
                 most = max(feature.longest_run * 4 // 3 + 2, LEAST_STUCK_RUN // 2)
                 run = min(feature.run, most) if key.events > SETTLED else feature.run
                 feature.longest_run, feature.run = max(feature.longest_run, run), 0
-            feature.before_last, feature.last = feature.last, value
+            # A lone spike is passed over, or the step back from it would seem to last.
+            spike = key.trusted == 1 and left > LONE_SPIKE * max(away, feature.step_spread)
+            feature.before_last = start if spike else feature.last
+            feature.last = value
         longest = max(longest, feature.run)
     key.longest_run = longest
 
