@@ -16,6 +16,7 @@ from stream_detector.model.layout import (
     BURST,
     CLUSTER,
     COVARIANCE,
+    LEVEL,
     NO_KIND,
     RECOVERED,
     RELATION,
@@ -37,7 +38,7 @@ DOUBT_PER_DECADE_OF_FEATURES = 0.3  # with many features a tail has no margin of
 SAME_AGAIN = 1.1  # an episode up to so many times the strongest is a repeat of it
 REPEAT_MARGIN, REPEAT_MEMORY = 1.15, 2000.0
 OTHER_FEATURE_MARGIN = 0.8  # a fault in another feature is more likely news
-RECORD_OVER_HABIT = 1.3
+RECORD_OVER_HABIT = 1.5
 
 
 @hot
@@ -75,6 +76,8 @@ def _strength(key: Record, verdict: Record, has_views: bool) -> float:
         added_up *= verdict.kind != CLUSTER or broken > BROKEN_SCORE
         if verdict.kind <= RELATION:
             doubt += 2 * math.log10(max(GROWN_RELATIONS / key.events, 1.0))
+    if verdict.kind == LEVEL:  # a young key's first change of mode
+        doubt += math.log10(youth)
     return max(score - math.log10(youth), min(added_up, score + MOST_ADDED)) - doubt
 
 
