@@ -37,6 +37,7 @@ PENDING, DISTANCE_MEAN, DISTANCE_VARIANCE = -4, -3, -2
 HALF_LOG_TAU = 0.5 * math.log(math.tau)
 LEAST_RADIUS = 1e-6  # of the squared distance to a single centroid
 EVENTS_FOR_OWN_SIGMA = 20
+FAR_SHARE = 25.0  # five spreads, squared
 FARTHEST_LEARNT = 10.0  # times the usual distance
 LEAST_FOREIGN_SPREAD = 1e-3  # of the mean, for a score that has never varied
 # Of asinh(z / 2) for a standard Gaussian z: the 90th percentile, and the way on to the 99th.
@@ -45,7 +46,7 @@ GAUSSIAN_KNEE, GAUSSIAN_DECADE = 0.6, 0.39
 
 @hot
 def has_centroids(method: int) -> bool:
-    return method == KMEANS or method == MINIBATCH or method == MIXTURE
+    return method in (KMEANS, MINIBATCH, MIXTURE)
 
 
 @hot
@@ -104,11 +105,47 @@ def judge(model: Model) -> None:
         verdict.distance = math.sqrt(squared)
         verdict.sizes[0] = math.log(FLOOR + squared / _unit(key, plan, verdict))
     size, verdict.kind, verdict.muted = verdict.sizes[0], view_of(plan.method), False
-    if plan.filtered and size > model.tails[0].knee:
-        explain(model)
-        left = reasons.mute(model.filters, notes)
-        size, verdict.muted = math.log1p(left * math.expm1(size)), left < 0.5
+    if plan.filtered and (
+        size > model.tails[0].knee or _breaks_rule(centroids, plan, verdict, 1.0)
+    ):
+        left = _left_by_filters(model)
+        size = math.log1p(left * math.expm1(size))
+        verdict.muted = not _breaks_rule(centroids, plan, verdict, left)
     verdict.score = verdict.suspicion = tail_score(model.tails[0], size)
+
+
+@kernel
+def _left_by_filters(model: Model) -> float:
+    """The part of the squared distance that the user has not ruled out."""
+    explain(model)
+    if model.plan.method in (MULTIVARIATE, PCA):
+        return _left_of_relations(model)
+    return reasons.mute(model.filters, model.notes)
+
+
+@kernel
+def _left_of_relations(model: Model) -> float:
+    """Far features that are ruled out count as missing, or they would make the others look wrong."""
+    features, notes, d = model.features, model.notes, len(model.features)
+    whole = rest = gaussian.mahalanobis_squared(baseline.factor_for(model)[0], notes)
+    while True:
+        top = 0
+        for j in range(d):
+            top = j if notes[j].share > notes[top].share else top
+        far = notes[top].share > FAR_SHARE
+        left = reasons.mute(model.filters, notes)
+        if not far or notes[top].share > 0:
+            break
+        notes[top].scale = notes[top].deviation = 0.0
+        moments = model.covariance[gaussian.MOMENTS]
+        gaussian.factorise(moments, notes, model.key.weight, model.factor)
+        rest = gaussian.mahalanobis_squared(model.factor, notes)
+        gaussian.explain_relation(model.factor, notes)
+    for j in range(d):
+        if features[j].judged and not math.isnan(notes[j].value):
+            notes[j].scale = features[j].scale
+            notes[j].deviation = notes[j].value - features[j].average
+    return left * rest / whole if whole > 0 else 1.0
 
 
 @kernel
@@ -136,13 +173,21 @@ def _sigma_limit(centroids: Array, plan: Record, verdict: Record) -> float:
 
 
 @hot
+def _breaks_rule(centroids: Array, plan: Record, verdict: Record, left: float) -> bool:
+    """By the sigma or epsilon rule, if only the part `left` of the squared distance counts."""
+    if plan.rule == EPSILON_RULE:
+        return verdict.log_density + 0.5 * (1 - left) * verdict.distance**2 < verdict.log_epsilon
+    # A river model's score has no natural zero.
+    zero = centroids[DISTANCE_MEAN, plan.clusters] if plan.method == FOREIGN else 0.0
+    distance = zero + math.sqrt(left) * (verdict.distance - zero)
+    return distance > _sigma_limit(centroids, plan, verdict)
+
+
+@hot
 def conclude(model: Model, texts: Array, seen: Array, popular: Array) -> None:
     plan, verdict = model.plan, model.verdict
-    if plan.rule == SIGMA_RULE or plan.rule == CLUSTER_SIGMA_RULE:
-        verdict.anomaly = verdict.distance > _sigma_limit(model.centroids, plan, verdict)
-        verdict.anomaly &= not verdict.muted
-    elif plan.rule == EPSILON_RULE:
-        verdict.anomaly = verdict.log_density < verdict.log_epsilon and not verdict.muted
+    if plan.rule in (SIGMA_RULE, CLUSTER_SIGMA_RULE, EPSILON_RULE):
+        verdict.anomaly = _breaks_rule(model.centroids, plan, verdict, 1.0) and not verdict.muted
     else:
         verdict.anomaly = verdict.score > verdict.anomaly_score
 
