@@ -169,7 +169,8 @@ class ForeignModels:
             guarded = grown and state.tables.keys["ready"][slot]
             taken = values[one] if guarded else _tamed(state.tables.features[slot], values[one])
             event = self._scaled(state, slot, taken[0])
-            events["distance"][row] = model.score(event) if model and grown and event else math.nan
+            score = model.score(event) if model and grown and event else math.nan
+            events["distance"][row] = min(score, layout.LARGEST_VALUE)  # its square must be finite
             learnt = state.tables.features["count"][slot].sum()
             logs = state.run(taken, texts[one], events[one], bands[one], learn)
             for log, lines in zip((reasons, incidents), logs, strict=True):

@@ -71,7 +71,8 @@ def decode(data: bytes | bytearray | memoryview) -> tuple[Header, Settings, Stat
     try:
         header = msgspec.json.decode(body[PREFIX.size : PREFIX.size + length], type=Header)
         settings = parse(Settings, header.settings)
-        state = _state(header, settings, body[PREFIX.size + length :]) if header.features else None
+        arrays = body[PREFIX.size + length :]
+        state = _state(header, settings, arrays) if header.features or len(arrays) else None
     except (ValueError, RecursionError) as error:
         raise StateError(f"the state is damaged: {error}") from None
     return header, settings, state
@@ -89,21 +90,32 @@ def _state(header: Header, settings: Settings, body: memoryview) -> State:
         raise ValueError("its arrays have the wrong size")
     for array in arrays:
         array[:], body = np.frombuffer(body, np.uint8, len(array)), body[len(array) :]
-    keys = state.tables.keys
-    # The loop checks no bounds, so whatever it uses as an index is checked here.
-    if (
-        state.shared.slots != slots
-        or (keys["status"].view(np.uint8) > layout.DORMANT).any()
-        or ((keys["kind"] < layout.NO_KIND) | (keys["kind"] > layout.SILENT)).any()
-        or (
-            (keys["feature"] < layout.GAP_FEATURE) | (keys["feature"] >= len(features) + fields)
-        ).any()
-        or (keys["born"] > state.shared.events).any()
-        or (keys["learnt"][~keys["seeded"]] >= state.context.plan[0].first_events).any()
-    ):
-        raise ValueError("a key's record is out of range")
+    _check(state, slots, len(features) + fields)
     state.reindex()
     return state
+
+
+def _check(state: State, slots: int, names: int) -> None:
+    """The loop checks no bounds, so whatever becomes an index there is checked here."""
+    keys, features = state.tables.keys, state.tables.features
+    gathering = ~keys["seeded"]
+    sound = {
+        "count of keys": state.shared.slots == slots,
+        "key": np.diff(np.sort(keys["hash"][1:])).all(),
+        "status": _within(keys["status"], layout.WARMING, layout.DORMANT),
+        "incident": _within(keys["kind"], layout.NO_KIND, layout.SILENT)
+        and _within(keys["feature"], layout.GAP_FEATURE, names - 1),
+        "age": _within(keys["born"], 0, state.shared.events),
+        "warm-up": _within(keys["learnt"][gathering], 0, state.context.plan[0].first_events - 1)
+        and not features["judged"][gathering].any(),
+        "variance": not (features["variance"] < 0).any(),
+    }
+    for what in (what for what, holds in sound.items() if not holds):
+        raise ValueError(f"a stored {what} is out of range")
+
+
+def _within(values: Array, least: int, most: int) -> bool:
+    return bool(((values >= least) & (values <= most)).all())
 
 
 def write_atomically(path: Path, pieces: Iterator[Any]) -> None:
