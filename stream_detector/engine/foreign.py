@@ -146,11 +146,15 @@ def model_maker(settings: Settings, d: int) -> Callable[[float], RiverModel]:
 
 class ForeignModels:
     def __init__(self, settings: Settings, features: tuple[str, ...]) -> None:
-        self._make = model_maker(settings, len(features))
         self._features = features
+        self.configure(settings)
         self._models: dict[int, RiverModel] = {}  # by slot
         # Half-space trees split the unit cube, and see nothing outside it.
         self._unit_cube = settings.method.endswith("HalfSpaceTrees")
+
+    def configure(self, settings: Settings) -> None:
+        """New arguments apply to the models that are made from now on."""
+        self._make = model_maker(settings, len(self._features))
 
     def forget(self, slot: int) -> None:
         self._models.pop(slot, None)
