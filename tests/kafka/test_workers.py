@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 from stream_detector.connectors.kafka.sink import TopicWriter
+from tests.support.broker import Broker
 from tests.support.broker_runs import (
     Worker,
     committed,
@@ -24,6 +25,11 @@ def stop_and_load(*arguments):
     return load(*arguments)
 StateTopic.load = stop_and_load
 """
+TELL_LOADS = """
+from stream_detector.connectors.kafka.snapshots import StateTopic
+load = StateTopic.load
+StateTopic.load = lambda *arguments: print("loading", flush=True) or load(*arguments)
+"""
 
 
 def test_an_open_incident_follows_its_partition_and_leaves_the_metrics(broker, tmp_path):
@@ -36,7 +42,7 @@ def test_an_open_incident_follows_its_partition_and_leaves_the_metrics(broker, t
         records = results(broker, f"{source}.out")
         return {each["id"] for each in records if each["status"] == status and each["position"]}
 
-    with Worker(tmp_path / "first.log", *options) as first:
+    with Worker(tmp_path / "first.log", *options, patch=TELL_LOADS) as first:
         wait_for(lambda: first.get("/readyz"))
         produce(broker, source, readings(800, keys) + fault)
         wait_for(lambda: first.metric("events_total") == [880] and len(changes("opened")) >= keys)
@@ -55,6 +61,7 @@ def test_an_open_incident_follows_its_partition_and_leaves_the_metrics(broker, t
             produce(broker, source, readings(2000, keys, first=880))
             wait_for(lambda: len(changes("opened") & changes("closed")) >= keys)
             assert second.metric("warming_events_total") == [0]
+            assert first.log.read_text().count("loading") == 2  # what it kept was not loaded again
             second.stop()
         first.stop()
 
@@ -90,6 +97,24 @@ def test_a_static_member_restarts_without_a_rebalance_and_fences_its_twin(broker
             wait_for(lambda: len(broker.read(f"{source}.out")) >= 800)
             assert len({each["id"] for each in results(broker, f"{source}.out")}) == 800
             assert steady.metric("rebalances_total") == rebalances
+
+
+def test_results_reach_another_cluster_and_a_lost_source_turns_the_worker_unready(broker, tmp_path):
+    sink = broker.topic()
+    with Broker() as other:
+        source = other.topic()
+        produce(other, source, readings(300))
+        places = [other.url(source), "--to", broker.url(sink), "--emit", "all"]
+        with Worker(tmp_path / "worker.log", *places) as worker:
+            wait_for(lambda: worker.metric("events_total") == [300])
+            wait_for(lambda: committed(other, f"stream-detector.{source}", source) == {0: 300})
+            assert {each["id"] for each in results(broker, sink)} == {f"0-{n}" for n in range(300)}
+            assert worker.get("/readyz")
+            other.stop()
+            wait_for(lambda: not worker.get("/readyz"))
+            assert worker.get("/healthz")
+    assert "at least once" in worker.log.read_text()
+    assert "out of reach" in worker.log.read_text()
 
 
 def test_a_slow_sink_holds_the_source_back_and_loses_nothing(broker):

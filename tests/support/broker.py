@@ -167,6 +167,7 @@ class Broker:
         """Kill it, as a crash would. `start` brings it back with its data."""
         if self.admin:
             self.admin.close()
+            self.admin = None
         if self._process:
             self._process.kill()
             self._process.wait()
