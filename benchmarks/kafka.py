@@ -1,4 +1,4 @@
-"""Kafka to Kafka, exactly once, on a real broker. Our CPU time includes start-up."""
+"""Kafka to Kafka, exactly once, on a real broker. CPU time includes start-up unless told."""
 
 import importlib.util
 import tempfile
@@ -17,8 +17,9 @@ from kafka import KafkaConsumer
 
 import simulator
 from benchmarks import kafka_peers
-from benchmarks.common import Row, Usage, run_command
+from benchmarks.common import Row, Usage, cpu_seconds, run_command
 from stream_detector import Detector
+from stream_detector.cli.main import execute
 from stream_detector.connectors.kafka.internals import read_whole_batches
 from stream_detector.connectors.kafka.sink import TopicWriter
 from stream_detector.connectors.writers import json_lines
@@ -59,10 +60,23 @@ def fill(
     return topic
 
 
-def run(broker: Broker, topic: str, *options: str, group: str = "") -> Usage:
+def words(broker: Broker, topic: str, group: str = "") -> list[str]:
     group = group or f"group-{uuid.uuid4()}"
-    places = [broker.url(topic), "--to", broker.url(group), "--group", group]
-    return run_command("run", *places, "--until-end", *options)
+    return ["run", broker.url(topic), "--to", broker.url(group), "--group", group, "--until-end"]
+
+
+def run(broker: Broker, topic: str, *options: str, group: str = "") -> Usage:
+    return run_command(*words(broker, topic, group), *options)
+
+
+def cpu_without_start_up(broker: Broker, topic: str, *options: str) -> float:
+    """The best of three runs in this process. Start-up varies by more than a small run costs."""
+
+    def work() -> None:
+        if execute([*words(broker, topic), "--quiet", *options]):
+            raise RuntimeError(f"the run on {topic} failed")
+
+    return cpu_seconds(work)
 
 
 def throughput(broker: Broker, events: int) -> Iterator[Row]:
@@ -83,31 +97,33 @@ def throughput(broker: Broker, events: int) -> Iterator[Row]:
 
 
 def other_inputs(broker: Broker, events: int) -> Iterator[Row]:
-    start_up = run(broker, fill(broker, 100, keys=1)).cpu_seconds
     singles = events // 10
-    usage = run(broker, fill(broker, singles, partitions=12, batch=1))
-    rate = singles / (usage.cpu_seconds - start_up)
-    yield Row("Kafka, one-record batches (without start-up)", rate, RATE)
+    spent = cpu_without_start_up(broker, fill(broker, singles, batch=1))
+    yield Row("Kafka, one-record batches (without start-up)", singles / spent, RATE)
     stamp = {"type": "long", "logicalType": "timestamp-millis"}
     with LocalRegistry() as registry:
         frame = registry.register(
             record(time=stamp, key="string", **dict.fromkeys(FEATURES, "double"))
         )
         topic = fill(broker, events, encode=lambda table: list(map(frame, table.to_pylist())))
-        usage = run(broker, topic, "--schema-registry", registry.url)
-    yield Row("Kafka, Avro (without start-up)", events / (usage.cpu_seconds - start_up), RATE)
+        spent = cpu_without_start_up(broker, topic, "--schema-registry", registry.url)
+    yield Row("Kafka, Avro (without start-up)", events / spent, RATE)
     usage = run_command(
         "simulate", "sensors", "--events", str(4 * events), "--to", broker.url("sim")
     )
     yield Row("simulate to Kafka", 4 * events / usage.cpu_seconds, RATE)
 
 
-def snapshot_cost(broker: Broker, events: int) -> Iterator[Row]:
+def snapshot_cost(broker: Broker, events: int, interval: float) -> Iterator[Row]:
+    """`interval` is short enough for several snapshots to fall within a run."""
     topic = fill(broker, events, keys=10_000, batch=2000)
-    never, often = (run(broker, topic, "--snapshot-interval", each) for each in ("1e6", "1"))
-    lost = 100 * (1 - never.cpu_seconds / often.cpu_seconds)
-    yield Row("Kafka, 10,000 keys, a snapshot every second", lost, "% of throughput")
-    yield Row("the same at the default 60 s (calculated)", lost / 60, "% of throughput")
+    never, often = (
+        cpu_without_start_up(broker, topic, "--snapshot-interval", str(each))
+        for each in (1e6, interval)
+    )
+    lost = 100 * (1 - never / often)
+    yield Row(f"Kafka, 10,000 keys, a snapshot every {interval:g} s", lost, "% of throughput")
+    yield Row("the same at the default 60 s (calculated)", lost * interval / 60, "% of throughput")
 
 
 def restore(broker: Broker, keys: int, folder: Path) -> Iterator[Row]:
@@ -167,5 +183,5 @@ def measure(quick: bool) -> Iterator[Row]:
         yield from throughput(broker, 6_000_000 // scale)
         yield from latency(broker, 5 if quick else 25, Path(folder))
         yield from other_inputs(broker, 400_000 if quick else 1_000_000)
-        yield from snapshot_cost(broker, 5_000_000 // scale)
+        yield from snapshot_cost(broker, 5_000_000 // scale, 1 / scale)
         yield from restore(broker, 100_000 // scale, Path(folder))
