@@ -123,7 +123,8 @@ def snapshot_cost(broker: Broker, events: int, interval: float) -> Iterator[Row]
     )
     lost = 100 * (1 - never / often)
     yield Row(f"Kafka, 10,000 keys, a snapshot every {interval:g} s", lost, "% of throughput")
-    yield Row("the same at the default 60 s (calculated)", lost * interval / 60, "% of throughput")
+    extra = 100 * (often / never - 1) * interval / 60
+    yield Row("the same at the default 60 s (calculated)", extra, "% of throughput")
 
 
 def restore(broker: Broker, keys: int, folder: Path) -> Iterator[Row]:
