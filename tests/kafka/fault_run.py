@@ -179,8 +179,7 @@ class FaultRun:
             "results": expected.total(),
             "dead letters": letters.total(),
             "evictions": sum(each.evictions for each in stats),
-            "silent incidents": sum(each.keys["silent"] for each in stats)
-            or sum(b'"silent"' in value for value in expected),
+            "silent keys": sum(each.keys["silent"] for each in stats),
         }
         return differences, facts
 

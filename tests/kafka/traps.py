@@ -49,8 +49,6 @@ def install(path, broken):
         if unfinished and self._group.telemetry.commits > commits:
             reach(MID_SNAPSHOT)
 
-    snapshots.CHUNK_BYTES = (
-        8 << 10
-    )  # a snapshot then spans several transactions, as a large one does
+    snapshots.CHUNK_BYTES = 8 << 10  # so that a snapshot spans transactions, as a large one does
     Transactions.send_offsets, Transactions.commit = trapped_send_offsets, trapped_commit
     KafkaKeeper.commit = trapped_keeper_commit
