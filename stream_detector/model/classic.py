@@ -39,9 +39,10 @@ LEAST_RADIUS = 1e-6  # of the squared distance to a single centroid
 EVENTS_FOR_OWN_SIGMA = 20
 FAR_SHARE = 25.0  # five spreads, squared
 FARTHEST_LEARNT = 10.0  # times the usual distance
+FOREIGN_CLIP = 4.0  # spreads
 LEAST_FOREIGN_SPREAD = 1e-3  # of the mean, for a score that has never varied
-# Of asinh(z / 2) for a standard Gaussian z: the 90th percentile, and the way on to the 99th.
-GAUSSIAN_KNEE, GAUSSIAN_DECADE = 0.6, 0.39
+# Of asinh(z / 4) for a standard Gaussian z: the 90th percentile, and the way on to the 99th.
+GAUSSIAN_KNEE, GAUSSIAN_DECADE = 0.315, 0.238
 
 
 @hot
@@ -125,7 +126,7 @@ def _left_by_filters(model: Model) -> float:
 
 @kernel
 def _left_of_relations(model: Model) -> float:
-    """Far features that are ruled out count as missing, or they would make the others look wrong."""
+    """A far feature that is ruled out counts as missing, or it would make others look wrong."""
     features, notes, d = model.features, model.notes, len(model.features)
     whole = rest = gaussian.mahalanobis_squared(baseline.factor_for(model)[0], notes)
     while True:
@@ -156,7 +157,7 @@ def _foreign_size(distance: float, centroids: Array, k: int, tail: Record) -> fl
     """
     mean = centroids[DISTANCE_MEAN, k]
     spread = max(math.sqrt(centroids[DISTANCE_VARIANCE, k]), LEAST_FOREIGN_SPREAD * abs(mean), 1e-9)
-    size = math.asinh(0.5 * (distance - mean) / spread)
+    size = math.asinh(0.25 * (distance - mean) / spread)
     return 1 + (size - GAUSSIAN_KNEE) * tail.prior / GAUSSIAN_DECADE
 
 
@@ -320,9 +321,13 @@ def minibatch_step(centroids: Array, d: int, k: int) -> None:
 def _learn_distances(model: Model, plan: Record, verdict: Record, rate: float) -> None:
     key, centroids = model.key, model.centroids
     brisk = min(2 * rate, 0.25)  # the model keeps improving, so old distances mislead
-    distance = verdict.distance
-    if plan.method != FOREIGN:  # or a glitch during warm-up would widen sigma for good
-        distance = min(distance, FARTHEST_LEARNT * math.sqrt(_unit(key, plan, verdict)))
+    # Capped, or a glitch during warm-up would widen sigma for good.
+    farthest = FARTHEST_LEARNT * math.sqrt(_unit(key, plan, verdict))
+    if plan.method == FOREIGN:
+        spread = math.sqrt(centroids[DISTANCE_VARIANCE, plan.clusters])
+        farthest = centroids[DISTANCE_MEAN, plan.clusters] + FOREIGN_CLIP * spread
+        farthest = farthest if spread > 0 else math.inf
+    distance = min(verdict.distance, farthest)
     _learn_distance(centroids, plan.clusters, distance, brisk)
     if has_centroids(plan.method):
         own_rate = max(brisk, min(2 / centroids[WEIGHT, verdict.nearest], 0.25))

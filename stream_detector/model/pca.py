@@ -6,6 +6,8 @@ measured against the mean variance of the dropped components, as in probabilisti
 
 import math
 
+import numpy as np
+
 from stream_detector.model.compiling import kernel
 from stream_detector.model.gaussian import LEAST_RIDGE, MOMENTS
 from stream_detector.model.layout import Array
@@ -42,7 +44,7 @@ def decompose(features: Array, covariance: Array, kept: float, weight: float, no
                 scaled = covariance[MOMENTS, start + a, b] * block[a].metric * block[b].metric
                 matrix[a, b] = matrix[b, a] = scaled
                 axes[a, b] = axes[b, a] = 0.0
-            matrix[a, a], axes[a, a] = (block[a].metric / block[a].scale) ** 2, 1.0
+            matrix[a, a], axes[a, a] = (np.float64(block[a].metric) * block[a].spread) ** 2, 1.0
         diagonalise(matrix, axes, size)
 
         total = 0.0
