@@ -1,7 +1,7 @@
 """river's models as the method: one for each key, scored here and judged by the compiled loop.
 
 They live in memory only. After a restart a key keeps its scaling, thresholds and incident, and is
-reported as warming while a new model learns.
+reported as warming while a new model learns, which it does even if learning is frozen.
 """
 
 import inspect
@@ -25,6 +25,7 @@ LEAST_RADIUS = 0.15  # in spreads
 NEIGHBOURHOOD = 0.03  # of the weight
 CUBE_SPREADS = 32.0  # the side of the unit cube; in a tighter one, outliers share leaves with tails
 RESTART_WARMUPS = 4
+MOST_REGROWN = 1000  # events; the longest window among river's defaults
 LEAST_HEADROOM = 1e-12  # below the ceiling of a bounded score
 
 
@@ -33,6 +34,7 @@ class RiverModel:
 
     def __init__(self, model: Any, needs: int = 0) -> None:
         self.model, self.needs, self.events = model, needs, 0
+        self.regrown_at = 0  # after a restart it learns so many events even if frozen
         self.supervised = getattr(model, "_supervised", False)
 
     def arguments(self, event: Event) -> tuple[Any, ...]:
@@ -186,7 +188,8 @@ class ForeignModels:
             elif learn and event:
                 # It learns what the guard let through. Frozen or not, a lost model must regrow.
                 trusted = state.tables.features["count"][slot].sum() > learnt
-                if trusted or (plan.frozen and not grown):
+                regrowing = not (model and grown) or model.events < model.regrown_at
+                if trusted or (plan.frozen and regrowing and not events["anomaly"][row]):
                     (model or self._start(state, slot)).learn(event)
         return (
             np.concatenate(reasons, dtype=layout.REASON),
@@ -202,6 +205,8 @@ class ForeignModels:
         warmup = int(state.context.plan[0].warmup)
         restarted = state.tables.keys["ready"][slot]
         model.needs = max(model.needs, RESTART_WARMUPS * warmup if restarted else warmup // 4)
+        if restarted:
+            model.regrown_at = min(int(state.tables.keys["learnt"][slot]), MOST_REGROWN)
         return model
 
     def _scaled(self, state: State, slot: int, values: Array) -> Event | None:

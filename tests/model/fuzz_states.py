@@ -53,9 +53,8 @@ def mutated(random, pieces):
 def use(data, stream, end):
     detector = Detector.from_bytes(data)
     detector.stats(), detector.open_incidents()
-    for key in detector.keys():
-        if key in detector:
-            detector.describe(key)
+    for key in filter(detector.__contains__, detector.keys()):  # a name may have been hit
+        detector.describe(key)
     dict(feed(detector, stream, 300, end, bands=True).reasons)
     detector.accept("k0"), detector.reset("k1"), detector.open_incidents(), detector.to_bytes()
 

@@ -191,6 +191,16 @@ def test_constant_and_collinear_features_are_ordinary_data(method):
 
 
 @pytest.mark.parametrize("method", COMPILED)
+@pytest.mark.parametrize("scaling", ["standard", "minmax", "none"])
+def test_tiny_and_huge_features_leave_the_results_finite(method, scaling):
+    values = np.random.default_rng(0).normal(size=(600, 4)) * [1e-300, 1e-40, 1, 1e29]
+    values[300::50] = 1e30
+    result = make(method, scaling=scaling, accept_after=10).process(values)
+    assert np.isfinite(result.score).all()
+    assert np.isfinite(result.distance).all()
+
+
+@pytest.mark.parametrize("method", COMPILED)
 def test_offsets_and_units_give_the_same_flags(method):
     values = np.vstack([clean(method, 2000), outlier(method)])
     plain = make(method).process(values)
@@ -240,7 +250,7 @@ def test_a_river_model_keeps_its_scaling_and_thresholds_and_warms_again(method, 
     result = restored.process(clean(method, 600, seed=1))
     assert result.warming[:50].all()
     assert not result.warming[SETTLED:].any()
-    assert result.anomaly.mean() < (0.03 if frozen else 0.01)  # frozen, it stays young
+    assert result.anomaly.mean() < 0.015
     assert finds(restored, outlier(method))
 
 

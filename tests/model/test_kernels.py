@@ -178,7 +178,7 @@ def test_mini_batch_steps_are_scikit_learns(random):
             centroids[classic.PENDING, c] += 1
             centroids[2:4, c] += event - centroids[:2, c]
         classic.minibatch_step(centroids, 2, 5)
-        assert centroids[:2, :5].T == pytest.approx(theirs.partial_fit(batch).cluster_centers_)
+        assert pytest.approx(theirs.partial_fit(batch).cluster_centers_) == centroids[:2, :5].T
 
 
 def test_the_mixtures_density_and_one_step_of_em_are_scikit_learns(random):

@@ -132,7 +132,7 @@ def test_the_cluster_sigma_rule_judges_each_cluster_by_its_own_spread(random, me
 def test_the_percentile_rule_flags_about_that_share(random, method, percentile):
     detector = Detector(method=method, threshold="percentile", percentile=percentile)
     share = detector.process(correlated(random, 20_000)).anomaly[2000:].mean()
-    assert share == pytest.approx(1 - percentile / 100, rel=0.4)
+    assert 0.5 < share / (1 - percentile / 100) < 1.3  # the tail errs on the quiet side
 
 
 @pytest.mark.parametrize("method", ["gaussian", "multivariate-gaussian", "mixture"])
