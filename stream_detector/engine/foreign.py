@@ -13,6 +13,7 @@ import numpy as np
 
 from stream_detector.errors import SettingsError
 from stream_detector.model import layout
+from stream_detector.model.guard import FAR_SCORE
 from stream_detector.model.layout import Array
 from stream_detector.model.moments import CLIP
 from stream_detector.model.state import State
@@ -189,7 +190,7 @@ class ForeignModels:
                 # It learns what the guard let through. Frozen or not, a lost model must regrow.
                 trusted = state.tables.features["count"][slot].sum() > learnt
                 regrowing = not (model and grown) or model.events < model.regrown_at
-                if trusted or (plan.frozen and regrowing and not events["anomaly"][row]):
+                if trusted or (plan.frozen and regrowing and events["score"][row] < FAR_SCORE):
                     (model or self._start(state, slot)).learn(event)
         return (
             np.concatenate(reasons, dtype=layout.REASON),
