@@ -27,7 +27,8 @@ from stream_detector.events.roles import Roles
 from stream_detector.service.snapshots import Manifest, Snapshot, write_snapshot
 from tests.support.broker import Broker
 from tests.support.broker_registry import LocalRegistry, record
-from tests.support.broker_runs import Worker, wait_for
+from tests.support.broker_runs import Worker
+from tests.support.command import wait_for
 
 RATE = "events/CPU s"
 FEATURES = tuple(f"x{number}" for number in range(1, 9))

@@ -18,7 +18,8 @@ from stream_detector.connectors.kafka.sink import TopicWriter
 from stream_detector.connectors.kafka.snapshots import read_state_topic
 from tests.kafka.traps import MID_SNAPSHOT, STEPS
 from tests.support.broker import Broker
-from tests.support.broker_runs import QUICK, START_MS, Worker, committed, wait_for
+from tests.support.broker_runs import QUICK, START_MS, Worker, committed
+from tests.support.command import wait_for
 
 PARTITIONS, MAX_WORKERS = 6, 3
 FAULTS = (

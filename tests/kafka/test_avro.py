@@ -9,7 +9,8 @@ from stream_detector.errors import InputError
 from stream_detector.events import avro
 from stream_detector.events.avro import AvroError, Registry
 from tests.support.broker_registry import LocalRegistry, record
-from tests.support.broker_runs import produce, readings, results, run_to_end, wait_for
+from tests.support.broker_runs import produce, readings, results, run_to_end
+from tests.support.command import wait_for
 
 TIME = {"type": "long", "logicalType": "timestamp-millis"}
 

@@ -9,7 +9,7 @@ from kafka.partitioner.default import murmur2
 from stream_detector.connectors.kafka.cluster import ClusterError
 from stream_detector.connectors.kafka.internals import read_whole_batches
 from stream_detector.connectors.kafka.sink import TopicWriter
-from tests.support.broker_runs import wait_for
+from tests.support.command import wait_for
 
 CODECS = [None, "gzip", "snappy", "lz4", "zstd"]
 

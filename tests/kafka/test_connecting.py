@@ -17,7 +17,8 @@ from stream_detector.connectors.kafka.address import parse_address
 from stream_detector.connectors.kafka.client_settings import client_settings
 from stream_detector.errors import SettingsError
 from tests.support.broker import PASSWORD, SCRAM, USER
-from tests.support.broker_runs import produce, readings, run_to_end, wait_for
+from tests.support.broker_runs import produce, readings, run_to_end
+from tests.support.command import wait_for
 
 BRIEFLY = ["-X", "bootstrap.timeout.ms=3000"]
 

@@ -27,8 +27,8 @@ from tests.support.broker_runs import (
     readings,
     results,
     run_to_end,
-    wait_for,
 )
+from tests.support.command import wait_for
 from tests.support.monitoring import Scrape, get
 
 
@@ -232,7 +232,8 @@ def test_messages_too_large_to_read_or_to_keep_do_not_stop_the_run(broker, sourc
     produce(broker, source, [b"x" * 50_000, *readings(300, first=300)])
     assert run(broker, source, "--dead-letters", dead) == 0
     assert len(delivered(broker, source, 600)) == 600
-    bomb, long = wait_for(lambda: broker.read(dead))
+    wait_for(lambda: len(broker.read(dead)) >= 2)
+    bomb, long = broker.read(dead)
     assert dict(bomb.headers)["reason"] == b"too_large"
     assert dict(long.headers)["truncated_from"] == b"50000"
 

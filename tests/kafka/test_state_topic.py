@@ -15,7 +15,8 @@ from stream_detector.connectors.kafka.snapshots import (
 from stream_detector.connectors.kafka.transactions import Transactions
 from stream_detector.errors import StateError
 from stream_detector.events.roles import Roles
-from tests.support.broker_runs import produce, readings, run_to_end, wait_for
+from tests.support.broker_runs import produce, readings, run_to_end
+from tests.support.command import wait_for
 
 MANIFEST = (
     b'{"format":%d,"group":"g","topic":"t","topic_id":"i","offset":1,'

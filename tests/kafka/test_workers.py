@@ -6,15 +6,8 @@ import sys
 
 from stream_detector.connectors.kafka.sink import TopicWriter
 from tests.support.broker import Broker
-from tests.support.broker_runs import (
-    Worker,
-    committed,
-    produce,
-    readings,
-    results,
-    run_to_end,
-    wait_for,
-)
+from tests.support.broker_runs import Worker, committed, produce, readings, results, run_to_end
+from tests.support.command import wait_for
 
 STOP_WHILE_LOADING = """
 import signal

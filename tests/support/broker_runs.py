@@ -3,15 +3,13 @@
 import json
 import subprocess
 import sys
-import time
-import urllib.error
-import urllib.request
 
 import numpy as np
 from kafka import KafkaProducer, TopicPartition
 
 from stream_detector.cli.main import execute
 from tests.support.broker import free_port
+from tests.support.monitoring import get
 
 START_MS = 1_700_000_000_000
 # A killed worker is noticed sooner, and its open transaction aborted sooner, than by default.
@@ -64,14 +62,6 @@ def delete_before(broker, topic, offset):
     broker.admin.delete_records({TopicPartition(topic, 0): offset})
 
 
-def wait_for(condition, seconds=120):
-    deadline = time.monotonic() + seconds
-    while not (outcome := condition()):
-        assert time.monotonic() < deadline, "the condition did not come about"
-        time.sleep(0.1)
-    return outcome
-
-
 class Worker:
     """`stream-detector run` in a process of its own. `patch` is Python that runs before it."""
 
@@ -99,11 +89,8 @@ class Worker:
     def get(self, path):
         """The body, or None unless the answer is 200."""
         assert self.process.poll() is None, self.log.read_text()
-        try:
-            with urllib.request.urlopen(f"http://{self.address}{path}", timeout=30) as response:
-                return response.read().decode()
-        except (urllib.error.URLError, ConnectionError):
-            return None
+        status, text = get(f"http://{self.address}{path}")
+        return text if status == 200 else None
 
     def metric(self, name):
         """The values of the series that have this name, less its prefix."""
