@@ -127,9 +127,15 @@ class Detector:
         frame = values if columns.is_frame(values) else None
         fields = dict(categories or {})
         if frame is not None:
-            values, features, text_columns = columns.split_frame(frame)
+            values, features, text_columns = columns.split_frame(frame, self.categories)
             fields = text_columns | fields
         matrix = columns.as_matrix(values)
+        if not len(matrix) and not features:  # an empty list says nothing of the features
+            if not self._state:
+                return Detector(self.settings, direction={}, min_deviation={}, centroids=[])._batch(
+                    np.zeros((0, 1)), keys, times, ["x0"], None, with_bands, learn
+                )
+            matrix = np.zeros((0, len(self.features or ())))
         count, d = matrix.shape
         if features is not None and len(features) != d:
             raise InputError(f"{len(features)} feature names for {d} columns")
@@ -375,7 +381,13 @@ class Detector:
                     f"the state holds {len(self._names) - 1} keys, more than max_keys={settings.max_keys}"
                 )
             self._state.configure(settings, self.features or ())
+            if self._foreign:
+                self._foreign.configure(settings)
+        old_patterns = self._patterns
         self._set_settings(settings)
+        if self._state and self._patterns != old_patterns:  # for the keys that are away
+            rules = [columns.matches(self._patterns, name) for name in self._names[1:]]
+            self._state.tables.keys["rules"][1 : len(self._names)] = rules
 
     def fingerprint(self) -> str:
         """Equal for detectors whose states have the same form."""

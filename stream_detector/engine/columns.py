@@ -2,6 +2,7 @@
 
 import fnmatch
 import functools
+import math
 import zoneinfo
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime, timedelta
@@ -16,6 +17,7 @@ from stream_detector.model.layout import NO_TIME, Array
 
 MOST_FEATURES = 1000
 MOST_CATEGORIES = 16
+TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view())
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 NAIVE_EPOCH = datetime(1970, 1, 1)
 MICROSECOND = timedelta(microseconds=1)
@@ -26,28 +28,34 @@ def is_frame(values: Any) -> bool:
     return hasattr(values, "__arrow_c_stream__") and hasattr(values, "columns")
 
 
-def split_frame(frame: Any) -> tuple[Array, tuple[str, ...], dict[str, Any]]:
-    """A frame's numbers as a matrix, their names, and its text columns."""
+def split_frame(
+    frame: Any, categories: Sequence[str]
+) -> tuple[Array, tuple[str, ...], dict[str, Any]]:
+    """A frame's numbers as a matrix, their names, and its columns of text or known `categories`."""
     names = getattr(frame, "column_names", frame.columns)
+    if len(set(names)) < len(names):
+        raise InputError(f"a column is named twice in {', '.join(map(str, names))}")
     numbers, texts = {}, {}
     for name in names:
         column = _arrow(frame[name], f"column {name!r}")
-        if pa.types.is_dictionary(column.type):
-            column = column.dictionary_decode()
         if pa.types.is_temporal(column.type):
             raise InputError(f"column {name!r} holds times: drop it, and pass it as `times`")
-        if column.type in (pa.string(), pa.large_string(), pa.string_view()):
+        if column.type in TEXT_TYPES or str(name) in categories:
             texts[str(name)] = column
         else:
-            numbers[str(name)] = column.cast(pa.float64(), safe=False).to_numpy(False)
+            numbers[str(name)] = _cast(column, pa.float64(), f"column {name!r}").to_numpy(False)
     matrix = np.column_stack([*numbers.values()]) if numbers else np.zeros((len(frame), 0))
     return matrix, tuple(numbers), texts
 
 
 def as_matrix(values: Any) -> Array:
+    if isinstance(values, np.ndarray) and values.dtype.kind in "Mc":
+        raise InputError(f"values must be numbers, not {values.dtype}")
     try:
+        if isinstance(values, np.ma.MaskedArray):
+            values = values.astype(np.float64).filled(np.nan)
         matrix = np.require(values, np.float64, ["C", "W", "E"])
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, OverflowError) as error:
         raise InputError(f"values must be numbers: {error}") from None
     if matrix.ndim not in (1, 2):
         raise InputError(f"values must be (events, features), not {matrix.shape}")
@@ -73,13 +81,27 @@ def column_order(given: Sequence[str], learnt: Sequence[str]) -> list[int]:
 
 
 def _arrow(column: Any, what: str) -> pa.Array:
+    if isinstance(column, str | bytes):
+        raise InputError(f"{what} must be a sequence, with one entry for each event")
     try:
         if not isinstance(column, pa.Array | pa.ChunkedArray):
             streams = hasattr(column, "__arrow_c_stream__") and not hasattr(column, "iloc")
             column = pa.chunked_array(column) if streams else pa.array(column, from_pandas=True)
     except (pa.ArrowException, TypeError, OverflowError, UnicodeError) as error:
         raise InputError(f"{what} must be a sequence of one type: {error}") from None
-    return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+    column = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+    if pa.types.is_dictionary(column.type):
+        entries = column.dictionary  # from polars they are views, which pyarrow can't take from
+        entries = entries.cast(pa.string()) if entries.type == pa.string_view() else entries
+        return entries.take(column.indices)
+    return column
+
+
+def _cast(column: pa.Array, kind: pa.DataType, what: str) -> pa.Array:
+    try:
+        return column.cast(kind, safe=kind == pa.string())
+    except pa.ArrowException as error:
+        raise InputError(f"{what} can't be read as {kind}: {error}") from None
 
 
 def as_texts(column: Any, count: int, what: str) -> pa.Array:
@@ -88,7 +110,7 @@ def as_texts(column: Any, count: int, what: str) -> pa.Array:
         column = column.tolist()  # twice as fast as pyarrow's own conversion
     texts = _arrow(column, what)
     if texts.type != pa.string():
-        texts = texts.cast(pa.string())
+        texts = _cast(texts, pa.string(), what)
     if len(texts) != count:
         raise InputError(f"{len(texts)} {what} for {count} events")
     return texts.fill_null("") if texts.null_count else texts
@@ -120,7 +142,8 @@ def as_nanoseconds(times: Any, count: int) -> Array:
     """Times without a zone are UTC."""
     if not (isinstance(times, np.ndarray) and times.dtype.kind == "M"):
         column = _arrow(times, "times")
-        if not (pa.types.is_temporal(column.type) or pa.types.is_null(column.type)):
+        kinds = (pa.types.is_timestamp, pa.types.is_date, pa.types.is_null)
+        if not any(is_kind(column.type) for is_kind in kinds):
             raise InputError(f"times must be datetime64 or datetime, not {column.type}")
         times = (
             column.to_numpy(False)
@@ -129,11 +152,11 @@ def as_nanoseconds(times: Any, count: int) -> Array:
         )
     if times.shape != (count,):
         raise InputError(f"{times.size} times for {count} events")
-    try:
-        nanoseconds = times.astype("datetime64[ns]", copy=False).view(np.int64)
-    except OverflowError:
-        raise InputError("times must lie between the years 1678 and 2261") from None
-    return nanoseconds
+    if times.dtype != "M8[ns]":  # some releases of numpy let the conversion wrap around
+        days = times.astype("M8[D]")
+        if ((days < np.datetime64("1678")) | (days >= np.datetime64("2262"))).any():
+            raise InputError("times must lie between the years 1678 and 2261")
+    return times.astype("M8[ns]", copy=False).view(np.int64)
 
 
 def one_time(time: Any) -> int:
@@ -141,8 +164,12 @@ def one_time(time: Any) -> int:
         return NO_TIME
     if type(time) is datetime and 1678 <= time.year <= 2261:
         return (time - (EPOCH if time.tzinfo else NAIVE_EPOCH)) // MICROSECOND * 1000
-    if isinstance(time, float | int) and abs(time) < 9e9:
-        return round(time * 1e6) * 1000  # as from time.time()
+    if isinstance(time, float | int | np.integer):
+        if math.isnan(time):
+            return NO_TIME
+        if abs(time) >= 9e9:
+            raise InputError(f"a time given as a number must be in Unix seconds, not {time}")
+        return round(float(time) * 1e6) * 1000  # as from time.time()
     return int(
         as_nanoseconds(np.array([time]) if isinstance(time, np.datetime64) else [time], 1)[0]
     )

@@ -150,7 +150,7 @@ def learn_profile(
 def habitual(current: Record, day: int, strength: float) -> bool:
     """Note an anomaly at this time of day, and say whether the last days had the like."""
     days_since = (day - current.habit_day) & (DAYS - 1)
-    usual, strength = current.habit_strength / QUARTERS, min(strength, 255 / QUARTERS)
+    usual, strength = current.habit_strength / QUARTERS, min(max(strength, 0.0), 255 / QUARTERS)
     if current.habit == 0 or days_since > 3:  # a weekend off doesn't break a habit
         current.habit, usual = 1, strength
     elif days_since:

@@ -86,7 +86,7 @@ def follow_anomaly(
     key: Record, slot: int, bins: Array, verdict: Record, shared: Record, call: Record, log: Array
 ) -> bool:
     """Returns whether the anomaly opens an incident."""
-    fade = math.exp(-(key.calm + 1) / REPEAT_MEMORY)
+    fade = math.exp((key.calm + 1) / -REPEAT_MEMORY)
     key.highest, key.runner_up, key.calm = fade * key.highest, fade * key.runner_up, 0
     has_views = verdict.own and len(bins) > 0
     strength = _strength(key, verdict, has_views)

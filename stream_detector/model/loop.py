@@ -81,7 +81,7 @@ def build(is_auto: bool) -> Callable[..., None]:
             fleet = context.fleet[: len(context.fleet) * (shared.slots > FLEET)]
 
             # A key too new to judge itself goes first to the population's model.
-            for turn in range(ready or plan.method == FOREIGN, 1 + known):
+            for turn in range(1 if ready or plan.method == FOREIGN else 0, 1 + known):
                 own, judging = turn == 1, np.uint64(slot * turn)
                 head, features = keys[judging], tables.features[judging]
                 centroids, covariance = tables.centroids[judging], tables.covariance[judging]
