@@ -46,13 +46,16 @@ class Reason(msgspec.Struct, frozen=True, gc=False):
     population: bool = False
 
     def __str__(self) -> str:
-        parts = [
-            f"{d.feature} {d.actual!r}"
-            if d.expected is None
-            else f"{d.feature} {d.actual:.6g} (normal {d.low:.6g} to {d.high:.6g})"
-            for d in self.features
-        ]
-        return f"{self.view}: {', '.join(parts)}" if parts else self.view
+        parts = ", ".join(map(self._in_words, self.features))
+        view = f"{self.view}, among all keys" if self.population else self.view
+        return f"{view}: {parts}" if parts else view
+
+    def _in_words(self, one: Deviation) -> str:
+        if one.expected is None:
+            return f"{one.feature} {one.actual!r}"
+        if self.view == "stuck":
+            return f"{one.feature} stays at {one.actual:.6g}"
+        return f"{one.feature} {one.actual:.6g} (normal {one.low:.6g} to {one.high:.6g})"
 
 
 class Incident(msgspec.Struct, frozen=True, kw_only=True, gc=False):

@@ -179,6 +179,10 @@ def parse(kind: type[StructT], values: Mapping[str, Any]) -> StructT:
         raise SettingsError(f"bad setting: {error}".replace("`$.", "`")) from None
 
 
+def amended(settings: Settings, changes: Mapping[str, Any]) -> Settings:
+    return parse(Settings, msgspec.structs.asdict(settings) | dict(changes))
+
+
 def _plain(value: Any) -> Any:
     if not hasattr(value, "tolist"):
         raise SettingsError(f"a setting can't be a {type(value).__name__}")

@@ -89,9 +89,7 @@ def _show_model(model: dict[str, Any]) -> None:
         ["feature", "mean", "spread"], ([n, f["mean"], f["spread"]] for n, f in features.items())
     )
     if model["centroids"]:
-        centroids = zip(
-            model.get("clusters") or count(), model["weights"], model["centroids"], strict=False
-        )
+        centroids = zip(model["clusters"], model["weights"], model["centroids"], strict=True)
         print_table(
             ["centroid", "weight", *features], ([i, weight, *at] for i, weight, at in centroids)
         )

@@ -54,7 +54,7 @@ def as_matrix(values: Any) -> Array:
     try:
         if isinstance(values, np.ma.MaskedArray):
             values = values.astype(np.float64).filled(np.nan)
-        matrix = np.require(values, np.float64, ["C", "W", "E"])
+        matrix = np.require(values, np.float64, ["C", "A", "W", "E"])
     except (TypeError, ValueError, OverflowError) as error:
         raise InputError(f"values must be numbers: {error}") from None
     if matrix.ndim not in (1, 2):
@@ -160,8 +160,6 @@ def as_nanoseconds(times: Any, count: int) -> Array:
 
 
 def one_time(time: Any) -> int:
-    if time is None:
-        return NO_TIME
     if type(time) is datetime and 1678 <= time.year <= 2261:
         return (time - (EPOCH if time.tzinfo else NAIVE_EPOCH)) // MICROSECOND * 1000
     if isinstance(time, float | int | np.integer):

@@ -14,6 +14,7 @@ import numpy as np
 from stream_detector.errors import SettingsError
 from stream_detector.model import layout
 from stream_detector.model.guard import FAR_SCORE
+from stream_detector.model.fields import Records
 from stream_detector.model.layout import Array
 from stream_detector.model.moments import CLIP
 from stream_detector.model.state import State
@@ -174,11 +175,11 @@ class ForeignModels:
             model = self._models.get(slot)
             grown = model is not None and model.events >= model.needs
             guarded = grown and state.tables.keys["ready"][slot]
-            taken = values[one] if guarded else _tamed(state.tables.features[slot], values[one])
+            taken = values[one] if guarded else _tamed(state.features(slot), values[one])
             event = self._scaled(state, slot, taken[0])
             score = model.score(event) if model and grown and event else math.nan
             events["distance"][row] = min(score, layout.LARGEST_VALUE)  # its square must be finite
-            learnt = state.tables.features["count"][slot].sum()
+            learnt = state.features(slot)["count"].sum()
             logs = state.run(taken, texts[one], events[one], bands[one], learn)
             for log, lines in zip((reasons, incidents), logs, strict=True):
                 if len(lines):
@@ -188,7 +189,7 @@ class ForeignModels:
                 self.forget(int(events["slot"][row]))
             elif learn and event:
                 # It learns what the guard let through. Frozen or not, a lost model must regrow.
-                trusted = state.tables.features["count"][slot].sum() > learnt
+                trusted = state.features(slot)["count"].sum() > learnt
                 regrowing = not (model and grown) or model.events < model.regrown_at
                 if trusted or (plan.frozen and regrowing and events["score"][row] < FAR_SCORE):
                     (model or self._start(state, slot)).learn(event)
@@ -198,8 +199,8 @@ class ForeignModels:
         )
 
     def _start(self, state: State, slot: int) -> RiverModel:
-        learnt = state.tables.features[slot]
-        spreads = learnt["spread"].astype(float) * learnt["metric"]
+        learnt = state.features(slot)
+        spreads = learnt["spread"] * learnt["metric"]
         self._models[slot] = model = self._make(math.sqrt(np.mean(spreads**2)))
         # A new key's first scores only shape its thresholds. After a restart they would be judged,
         # and by the thresholds of a grown model.
@@ -218,7 +219,7 @@ class ForeignModels:
         present = np.abs(values) <= layout.LARGEST_VALUE
         if slot == layout.POPULATION or not state.tables.keys["seeded"][slot] or not present.any():
             return None
-        learnt, scaling = state.tables.features[slot], state.context.plan[0].scaling
+        learnt, scaling = state.features(slot), state.context.plan[0].scaling
         scaled = np.where(present & learnt["judged"], values, learnt["average"])
         if scaling == layout.MINMAX:
             scaled = (scaled - learnt["origin"] - learnt["low"]) * learnt["metric"]
@@ -228,7 +229,7 @@ class ForeignModels:
         return dict(zip(self._features, scaled.tolist(), strict=True))
 
 
-def _tamed(learnt: Array, values: Array) -> Array:
+def _tamed(learnt: Records, values: Array) -> Array:
     """Far values pulled in: until a key is judged, no guard keeps a glitch out of its model."""
     known = learnt["judged"] & (learnt["variance"] > 0) & (np.abs(values) <= layout.LARGEST_VALUE)
     mean, reach = learnt["average"], CLIP * learnt["spread"]

@@ -8,12 +8,11 @@ from typing import Any
 import numpy as np
 
 from stream_detector.engine.columns import as_datetime
-from stream_detector.model import layout
+from stream_detector.model import auto, classic, layout
 from stream_detector.model.kmeans import WEIGHT
 from stream_detector.model.layout import Array
 from stream_detector.model.state import State
-from stream_detector.model.thresholds import size_at
-from stream_detector.result import KINDS, OUTCOMES, STATUSES, Deviation, Incident, Reason
+from stream_detector.result import KINDS, OUTCOMES, STATUSES, VIEWS, Deviation, Incident, Reason
 
 GAP_NAME = "seconds_since_last"
 CRITICAL = 2.0  # times the score that opens an incident
@@ -24,7 +23,7 @@ def feature_name(names: Sequence[str], number: int) -> str | None:
 
 
 class Reasons(Mapping[int, Reason]):
-    """By row. They are built on first use, so that a storm of anomalies that nobody reads is free."""
+    """By row. They are built on first use, so a storm of anomalies that nobody reads is free."""
 
     def __init__(
         self, lines: Array, names: Sequence[str], category_at: Callable[[str, int], str], d: int
@@ -43,8 +42,9 @@ class Reasons(Mapping[int, Reason]):
     def items(self) -> ItemsView[int, Reason]:
         return self._by_row.items()
 
-    def among(self, rows: Array) -> "Reasons":
-        lines = self._lines[np.isin(self._lines["row"], rows)]
+    def among(self, incidents: Array) -> "Reasons":
+        """Those of the events that these lines of the incident log tell of."""
+        lines = self._lines[np.isin(self._lines["row"], incidents["row"])]
         return Reasons(lines, self._names, self._category_at, self._d)
 
     @cached_property
@@ -97,11 +97,8 @@ def as_dicts(lines: Array) -> list[dict[str, Any]]:
     return [dict(zip(lines.dtype.names or (), line, strict=True)) for line in lines.tolist()]
 
 
-def describe(
-    state: State, slot: int, features: Sequence[str], views: Sequence[str]
-) -> dict[str, Any]:
-    tables, plan = state.tables, state.context.plan[0]
-    key = tables.keys[slot]
+def describe(state: State, slot: int, features: Sequence[str]) -> dict[str, Any]:
+    key, plan = state.tables.keys[slot], state.context.plan[0]
     description: dict[str, Any] = {
         "status": (*STATUSES, "dormant")[key.status],
         "events": int(key.events),
@@ -113,19 +110,36 @@ def describe(
     }
     if not key.seeded:
         return description
-    for name, feature in zip(features, tables.features[slot], strict=True):
-        description["features"][name] = {
-            "mean": float(feature.average),
-            "spread": math.sqrt(feature.variance),
-        }
-    if views[0] == "cluster":
-        centroids = tables.centroids[slot, :, : plan.clusters]
+    learnt = state.features(slot)
+    means, spreads = learnt["average"].tolist(), np.sqrt(learnt["variance"]).tolist()
+    for name, mean, spread in zip(features, means, spreads, strict=True):
+        description["features"][name] = {"mean": mean, "spread": spread}
+    if plan.method == layout.AUTO or classic.has_centroids(plan.method):
+        centroids = state.tables.centroids[slot, :, : plan.clusters]
         description["clusters"] = np.flatnonzero(centroids[WEIGHT] > 0).tolist()
         used = centroids[:, description["clusters"]]
         description["centroids"] = used[: len(features)].T.tolist()
         description["weights"] = used[WEIGHT].tolist()
-    for view, tail in zip(views, tables.tails[slot], strict=False):
-        if tail.count:
-            size = size_at(tail, float(plan.anomaly_score))
-            description["thresholds"][view] = math.sqrt(max(math.expm1(size), 0))
+    description["thresholds"] = _thresholds(state, slot, len(features))
     return description
+
+
+def _thresholds(state: State, slot: int, d: int) -> dict[str, float]:
+    """For `auto`, in spreads of each view in use; otherwise in the unit of `Result.distance`."""
+    key, plan, tails = state.tables.keys[slot], state.context.plan[0], state.tables.tails[slot]
+    if plan.method == layout.AUTO:
+        in_use = (True, True, key.related, key.learnt > 0, key.profiled > 0, key.smooth)
+        return {
+            VIEWS[view]: auto.reach_of(tails[view], view, float(plan.anomaly_score))
+            for view in range(layout.BURST)
+            if in_use[view]
+        }
+    view = VIEWS[classic.view_of(plan.method)]
+    if plan.rule == layout.EPSILON_RULE:
+        return {"density": math.exp(plan.log_epsilon)}
+    if plan.rule in (layout.SIGMA_RULE, layout.CLUSTER_SIGMA_RULE):
+        centroids = state.tables.centroids[slot]
+        return {view: float(classic.mean_plus_sigmas(centroids, plan.clusters, plan.sigmas))}
+    if plan.method == layout.FOREIGN:
+        return {}
+    return {view: classic.rare_distance(key, tails[0], plan, d, float(plan.anomaly_score))}

@@ -97,7 +97,7 @@ def _state(header: Header, settings: Settings, body: memoryview) -> State:
 
 def _check(state: State, slots: int, names: int) -> None:
     """The loop checks no bounds, so whatever becomes an index there is checked here."""
-    keys, features = state.tables.keys, state.tables.features
+    keys, features = state.tables.keys, state.features(slice(None))
     gathering = ~keys["seeded"]
     sound = {
         "count of keys": state.shared.slots == slots,

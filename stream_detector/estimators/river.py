@@ -1,7 +1,6 @@
 """The detector as a river anomaly detector and as a river clusterer."""
 
 from collections.abc import Callable
-from itertools import count
 from typing import Any
 
 from river import base
@@ -113,5 +112,5 @@ class Clusterer(_Online, base.Clusterer):
         if None not in self.detector:
             return {}
         model = self.detector.describe(None)
-        centres = zip(model.get("clusters") or count(), model["centroids"], strict=False)
+        centres = zip(model["clusters"], model["centroids"], strict=True)
         return {index: dict(zip(model["features"], at, strict=True)) for index, at in centres}

@@ -11,11 +11,12 @@ from stream_detector.model import (
     gaussian,
     kmeans,
     level,
+    muting,
     reasons,
     steps,
 )
-from stream_detector.model.chance import MULTIPLIER
 from stream_detector.model.compiling import hot, kernel
+from stream_detector.model.fields import Records, across
 from stream_detector.model.guard import CLUSTERS_ONLY, EVERYTHING, NOTHING
 from stream_detector.model.layout import (
     BURST,
@@ -30,9 +31,11 @@ from stream_detector.model.layout import (
     STUCK,
     TIME_OF_DAY,
     Array,
+    Index,
     Model,
     Record,
 )
+from stream_detector.model.moments import CLIP
 from stream_detector.model.thresholds import size_at, tail_score
 
 SOFTNESS = 2.0  # of the crowd distance, in usual squared distances
@@ -43,7 +46,6 @@ BURST_DISCOUNT, CATEGORY_DISCOUNT = 1.2, 0.3
 CARRIED = 0.7  # of a burst's surprises, from one of its events to the next
 RECORD_SCORE = 3.01  # a record is as rare as one in the events so far: enough for a default flag
 STUCK_SCORE = 5.0
-MATURE, STUDY_EVERY = 1000, 4  # a mature key's slowest statistics need only a sample of its events
 
 
 @hot
@@ -74,12 +76,14 @@ def judge(model: Model) -> None:
         if offset > level.OFF:
             sizes[LEVEL] = math.log(FLOOR + offset * offset)
         if key.related:
-            sizes[RELATION] = math.log(FLOOR + gaussian.relation_squared(features, factor, notes))
+            sizes[RELATION] = math.log(FLOOR + gaussian.relation_squared(features, notes))
         if key.smooth:
             sizes[CHANGE] = math.log(FLOOR + steps.change_squared(features, notes))
         now = np.uint64(verdict.bin)
         if verdict.bin >= 0 and daily.known_before_today(model.bins[now], verdict.day):
-            squared = daily.residual_squared(features, model.profile[now], notes, key, verdict)
+            squared = daily.residual_squared(features, model.profile[now], notes, verdict)
+            if verdict.beyond_record:
+                verdict.record = daily.record_factor(features, notes, key)
             verdict.has_profile = True
             sizes[TIME_OF_DAY] = math.log(FLOOR + squared) if squared >= 0 else math.nan
 
@@ -91,8 +95,8 @@ def judge(model: Model) -> None:
         score = tail_score(model.tails[view], sizes[view])
         if model.plan.filtered and score > 1 and view != BURST:
             explain(view, model)
-            left = reasons.mute(model.filters, notes) * math.expm1(sizes[view])
-            score = tail_score(model.tails[view], math.log1p(left))
+            left = muting.left_of_relations(model) if view == COVARIANCE else muting.mute(model.filters, notes)
+            score = tail_score(model.tails[view], math.log1p(left * math.expm1(sizes[view])))
         verdict.scores[view] = score
         if view != BURST:
             suspicion = max(suspicion, score)
@@ -103,7 +107,7 @@ def judge(model: Model) -> None:
     if verdict.record > 0 and model.plan.filtered:
         reasons.explain_spread(features, notes)
         daily.explain_time_of_day(features, notes, np.bool_(True))
-        verdict.record *= reasons.mute(model.filters, notes) > 0
+        verdict.record *= muting.mute(model.filters, notes) > 0
     if verdict.record > 0 and best < RECORD_SCORE:
         kind, best = TIME_OF_DAY, RECORD_SCORE
     verdict.kind, verdict.score, verdict.suspicion = kind, best, suspicion
@@ -136,22 +140,29 @@ def conclude(model: Model, texts: Array, seen: Array, popular: Array) -> None:
 
 
 @kernel
-def explain(view: int, model: Model) -> float:
+def reach_of(tail: Record, view: int, score: float) -> float:
+    """The distance at which a view gets this score, once it has been discounted."""
+    if view != CLUSTER:
+        score = max(score, UNDISCOUNTED - (UNDISCOUNTED - score) / STEEPNESS)
+    return math.sqrt(max(math.expm1(size_at(tail, score)), FLOOR))
+
+
+@kernel
+def explain(view: Index, model: Model) -> float:
     """Note a view's explanation; return its reach."""
     features, notes, verdict = model.features, model.notes, model.verdict
     reasons.explain_spread(features, notes)
-    needed = verdict.anomaly_score
-    if view != CLUSTER:
-        needed = max(needed, UNDISCOUNTED - (UNDISCOUNTED - needed) / STEEPNESS)
-    squared = max(math.expm1(size_at(model.tails[view], needed)), FLOOR)
+    reach = reach_of(model.tails[view], view, verdict.anomaly_score)
     if view == CLUSTER:
         _explain_crowd(
             features, model.centroids, model.plan.clusters, model.key.radius, notes, model.near
         )
     elif view <= RELATION:
-        gaussian.explain_relation(baseline.factor_for(model)[0], notes)
+        factor = baseline.factor_for(model)[0]
+        gaussian.mahalanobis_squared(factor, notes)
+        gaussian.explain_relation(factor, notes)
         return (
-            math.sqrt(squared * verdict.present) if view == COVARIANCE else model.plan.band_spreads
+            reach * math.sqrt(verdict.present) if view == COVARIANCE else model.plan.band_spreads
         )
     elif view == LEVEL:
         level.explain_level(features, notes)
@@ -160,12 +171,12 @@ def explain(view: int, model: Model) -> float:
     else:
         daily.explain_time_of_day(features, notes, verdict.record > 0)
         return model.plan.band_spreads
-    return math.sqrt(squared)
+    return reach
 
 
 @kernel
 def _explain_crowd(
-    features: Array, centroids: Array, k: int, radius: float, notes: Array, near: Array
+    features: Records, centroids: Array, k: int, radius: float, notes: Records, near: Array
 ) -> None:
     """Expect the centroids' mean, each weighted by how much it vouches for the event."""
     total = 0.0
@@ -180,7 +191,7 @@ def _explain_crowd(
 
 @hot
 def draw_band(model: Model, band: Array) -> None:
-    """Each feature given the others or the time of day, whichever view wins, so that it is steady."""
+    """Each feature given the others or the time of day, whichever view wins: a steady band."""
     explain(np.int64(COVARIANCE), model)
     if model.verdict.has_profile and not model.key.related:
         daily.explain_time_of_day(model.features, model.notes, np.bool_(False))
@@ -204,7 +215,7 @@ def give_reason(model: Model, reason: Record) -> int:
         steps.stuck_score(features, notes, model.key.weight)
     else:
         reach = explain(verdict.kind, model)
-        reasons.mute(model.filters, notes)
+        muting.mute(model.filters, notes)
     return reasons.write(features, notes, first, end, reach, verdict.kind != STUCK, reason)
 
 
@@ -222,37 +233,25 @@ def learn(model: Model, fleet: Array) -> None:
         rate = baseline.age(key, model.plan, verdict)
         key.radius += rate * (min(squared, 6 * key.radius) - key.radius)
         key.radius = max(key.radius, LEAST_RADIUS * len(features))
-        mature = key.weight > MATURE
-        # By the golden ratio, so that the sample falls in step with no cycle in the data.
-        if not mature or (np.uint64(key.learnt) * MULTIPLIER) >> np.uint64(62) == 0:
-            _study(features, centroids, notes, verdict, STUDY_EVERY * rate if mature else rate)
+        kmeans.learn_within(features, notes, rate)
+        if verdict.own:
+            steps.learn_steps(features, notes, 2 * rate)
     if verdict.series:
         if verdict.has_profile:
-            daily.follow_residuals(features, notes, key)
-        if verdict.bin >= 0 and allowed == EVERYTHING:
+            daily.follow_residuals(features, notes, key, verdict)
+        if verdict.bin >= 0 and allowed == EVERYTHING and verdict.farthest <= CLIP:
             now = np.uint64(verdict.bin)
             daily.learn_profile(
                 features, model.profile[now], model.bins[now], verdict.day, key.gap, notes
             )
         if allowed != CLUSTERS_ONLY:  # a lone spike leaves no echo
             level.follow_level(features, centroids, notes, key, verdict.may_learn)
-        for j in range(len(features) if key.related else 0):
-            features[j].strain = notes[j].strain
+        for at in across(features, len(features) * key.related):
+            features[at].strain = notes[at].strain
     if verdict.own:
         steps.follow_steps(features, notes, key)
     if allowed == EVERYTHING:
         baseline.settle(model, fleet, rate)
-
-
-@hot
-def _study(features: Array, centroids: Array, notes: Array, verdict: Record, rate: float) -> None:
-    for j in range(len(features)):
-        feature, value = features[j], notes[j].value
-        if notes[j].scale > 0:
-            gap = min(abs(value - centroids[j, np.uint64(verdict.nearest)]), 4 * feature.spread)
-            feature.within += rate * (gap - feature.within)
-            if verdict.own:
-                steps.learn_step(feature, value, 2 * rate)
 
 
 @hot

@@ -7,8 +7,10 @@ import numpy as np
 from stream_detector.model import gaussian, kmeans, level, moments, steps
 from stream_detector.model.chance import mix
 from stream_detector.model.compiling import hot, kernel
+from stream_detector.model.fields import Records, across
 from stream_detector.model.gaussian import FACTOR, MOMENTS
 from stream_detector.model.kmeans import WEIGHT
+from stream_detector.model.lanes import Lanes, how_many, where
 from stream_detector.model.layout import (
     AUTO,
     BURST,
@@ -29,26 +31,33 @@ LEVEL_DECADE = 0.5  # in size
 EXCURSION_SCORE = 2.5
 
 
-@kernel
-def gather(key: Record, centroids: Array, notes: Array, d: int) -> None:
-    """Keep one of the key's first events in a centroid's place."""
-    for j in range(d):
-        centroids[j, key.learnt] = notes[j].value
+@hot
+def learn_unjudged(model: Model) -> bool:
+    """Learn an event of which no feature can be judged yet; return whether to refresh."""
+    key, features, notes = model.key, model.features, model.notes
+    if key.seeded:
+        _learn_slowly(features, model.covariance, notes, 1 / key.weight)
+        return True
+    for j in range(len(features)):  # the first events are kept in the centroids' places
+        model.centroids[j, key.learnt] = notes[j].value
     key.learnt += 1
+    if key.learnt == model.plan.first_events:
+        _seed_gaussian(key, features, model.centroids, model.covariance, notes, model.near)
+    return key.learnt == model.plan.first_events
 
 
 @kernel
-def seed_gaussian(
-    key: Record, features: Array, centroids: Array, covariance: Array, notes: Array, near: Array
+def _seed_gaussian(
+    key: Record, features: Records, centroids: Array, covariance: Array, notes: Records, near: Array
 ) -> None:
-    """Learn the gathered events, tamed; then let their mean stand for their missing values."""
+    """Learn the first events, tamed; then let their mean stand for their missing values."""
     for j in range(len(features)):
         moments.tame(centroids[j], key.learnt, near[0])
     for i in range(key.learnt):
         for j in range(len(features)):
             notes[j].value = centroids[j, i]
         key.weight += 1
-        learn_slowly(features, covariance, notes, 1 / key.weight)
+        _learn_slowly(features, covariance, notes, 1 / key.weight)
     for j in range(len(features)):
         for i in range(key.learnt):
             centroids[j, i] = (
@@ -57,24 +66,17 @@ def seed_gaussian(
 
 
 @kernel
-def learn_slowly(features: Array, covariance: Array, notes: Array, rate: float) -> None:
+def _learn_slowly(features: Records, covariance: Array, notes: Records, rate: float) -> None:
     """Learn the noted event as it is, into the Gaussian alone."""
     moments.learn_moments(features, notes, rate, moments.CLIP)
     if len(covariance):
-        gaussian.learn_covariance(covariance[MOMENTS], notes, rate, np.bool_(False))
+        gaussian.learn_covariance(covariance[MOMENTS], notes, rate)
 
 
 @kernel
-def seed_clusters(
-    key: Record,
-    features: Array,
-    centroids: Array,
-    tails: Array,
-    plan: Record,
-    starts: Array,
-    near: Array,
-) -> None:
-    d = len(features)
+def seed_clusters(model: Model, starts: Array) -> None:
+    key, features, centroids, plan = model.key, model.features, model.centroids, model.plan
+    d, tails, near = len(features), model.tails, model.near
     radius = kmeans.seed(
         features, centroids, key.learnt, plan.clusters, mix(key.hash, plan.seed), near
     )
@@ -99,11 +101,11 @@ def seed_clusters(
 
 
 @kernel
-def usual_radius(features: Array) -> float:
+def usual_radius(features: Records) -> float:
     """The mean squared distance to a single centroid."""
     total = 0.0
     for j in range(len(features)):
-        total += (np.float64(features[j].metric) * features[j].spread) ** 2
+        total += (features[j].metric * features[j].spread) ** 2
     return total
 
 
@@ -147,8 +149,7 @@ def settle(model: Model, fleet: Array, rate: float) -> None:
         )
     moments.learn_moments(model.features, model.notes, rate, verdict.farthest)
     if len(model.covariance):
-        complete = verdict.present == len(model.features)
-        gaussian.learn_covariance(model.covariance[MOMENTS], model.notes, rate, complete)
+        gaussian.learn_covariance(model.covariance[MOMENTS], model.notes, rate)
 
 
 @hot
@@ -158,50 +159,59 @@ def refresh_due(key: Record) -> bool:
 
 
 @kernel
-def refresh(
-    key: Record, features: Array, centroids: Array, covariance: Array, plan: Record, notes: Array
-) -> None:
+def refresh(model: Model) -> None:
     """Bring up to date what is derived from the running statistics. Spoils the notes."""
-    key.discrete = key.smooth = key.related = False
-    for j in range(len(features)):
-        feature = features[j]
+    key, features, centroids, plan = model.key, model.features, model.centroids, model.plan
+    covariance, notes = model.covariance, model.notes
+    least, arrived, discrete, smooth = moments.LEAST_COUNT * (1 + key.seeded), 0, 0, 0
+    for at in across(features):
+        feature = features[at]
         feature.spread = spread = moments.spread_of(feature)
         feature.scale = 1 / spread
-        if not feature.judged and feature.count >= moments.LEAST_COUNT * (1 + key.seeded):
-            feature.judged, feature.grain = True, np.inf
-            feature.within = feature.step_spread = spread
-            feature.last = feature.before_last = feature.origin
-            feature.usual = feature.average - feature.origin
-            for c in range(plan.clusters + 1 if key.seeded else 0):  # it was absent at the seeding
-                centroids[j, c] = feature.average
-        notes[j].scale = feature.scale if feature.judged else 0.0
+        arrived += how_many(at, where(feature.judged, 0.0, feature.count) >= least)
+    for j in range(len(features) if arrived else 0):
+        if not features[j].judged and features[j].count >= least:
+            _start_judging(features[j], centroids[j, : (plan.clusters + 1) * key.seeded])
+    for at in across(features):
+        feature = features[at]
+        notes[at].scale = where(feature.judged, feature.scale, 0.0)
         feature.metric = 1 / _unit(feature, plan)
         feature.level_scale = 1 / level.level_width(feature)
-        key.discrete |= feature.repeats > 0.05 and feature.variance > 0
-        key.smooth |= steps.change_width(feature) > 0
+        discrete += how_many(at, (feature.repeats > 0.05) & (feature.variance > 0))
+        smooth += how_many(at, steps.change_width(feature) > 0)
+    key.discrete, key.smooth = discrete > 0, smooth > 0
     for c in range(plan.clusters):
         centroids[WEIGHT, c] *= key.unfaded
     key.unfaded = 1.0
     if len(covariance):
         factor = covariance[FACTOR]
         key.log_volume = gaussian.factorise(covariance[MOMENTS], notes, key.weight, factor)
-        for j in range(len(features)):
-            key.related |= gaussian.related(factor, j, notes[j].scale)
+        key.related = gaussian.mark_related(features, factor)
+
+
+@kernel
+def _start_judging(feature: Record, positions: Array) -> None:
+    """`positions` is its place in each centroid, if it was absent when they were seeded."""
+    feature.judged, feature.grain = True, np.inf
+    feature.within = feature.step_spread = feature.spread
+    feature.last = feature.before_last = feature.origin
+    feature.usual = feature.average - feature.origin
+    for c in range(len(positions)):
+        positions[c] = feature.average
 
 
 @hot
-def _unit(feature: Record, plan: Record) -> float:
+def _unit(feature: Record, plan: Record) -> Lanes:
     """What counts as a distance of 1 along this feature."""
-    spread = np.float64(feature.spread)
+    spread, span = feature.spread, feature.high - feature.low
     if plan.method != AUTO:
-        if plan.scaling == MINMAX and feature.high > feature.low:
-            return np.float64(feature.high - feature.low)
-        return 1.0 if plan.scaling == UNSCALED else spread
+        scaled = where((span > 0) & (plan.scaling == MINMAX), max(span, spread), spread)
+        return where(plan.scaling == UNSCALED, 1.0, scaled)
     # Its spread within a cluster; but no less than the step of a discrete feature, and a good part
     # of the whole spread for one that drifts, as its clusters are only where it has happened to be.
     drifting = 0.5 * (spread - feature.step_spread - feature.leap)
-    least = LEAST_WITHIN * spread if feature.variance > 0 else spread
-    return max(feature.within, least, drifting, min(feature.grain, 2 * spread))
+    least = where(feature.variance > 0, LEAST_WITHIN * spread, spread)
+    return max(max(feature.within, least), max(drifting, min(feature.grain, 2 * spread)))
 
 
 @hot

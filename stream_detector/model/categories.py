@@ -10,6 +10,7 @@ import numpy as np
 
 from stream_detector.model.chance import NO_TEXT
 from stream_detector.model.compiling import kernel
+from stream_detector.model.fields import Records
 from stream_detector.model.layout import Array
 
 LANES = 16
@@ -31,8 +32,8 @@ def _lane_of(seen: Array, value: np.uint64) -> tuple[int, float]:
 
 
 @kernel
-def score(values: Array, seen: Array, popular: Array, notes: Array, first: int) -> float:
-    """-log10 of the chance of values as rare. Each field's part is noted as its share, from `first` on."""
+def score(values: Array, seen: Array, popular: Array, notes: Records, first: int) -> float:
+    """-log10 of the chance of values as rare. Notes each field's as its share, from `first` on."""
     strongest = others = 0.0
     for field in range(len(values)):
         notes[first + field].share = 0.0

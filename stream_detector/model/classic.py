@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from stream_detector.model import baseline, gaussian, kmeans, mixture, pca, reasons
+from stream_detector.model import baseline, gaussian, kmeans, mixture, muting, pca, reasons
 from stream_detector.model.compiling import hot, kernel
 from stream_detector.model.guard import EVERYTHING, NOTHING
 from stream_detector.model.kmeans import WEIGHT
@@ -37,7 +37,6 @@ PENDING, DISTANCE_MEAN, DISTANCE_VARIANCE = -4, -3, -2
 HALF_LOG_TAU = 0.5 * math.log(math.tau)
 LEAST_RADIUS = 1e-6  # of the squared distance to a single centroid
 EVENTS_FOR_OWN_SIGMA = 20
-FAR_SHARE = 25.0  # five spreads, squared
 FARTHEST_LEARNT = 10.0  # times the usual distance
 FOREIGN_CLIP = 4.0  # spreads
 LEAST_FOREIGN_SPREAD = 1e-3  # of the mean, for a score that has never varied
@@ -56,11 +55,11 @@ def view_of(method: int) -> int:
 
 
 @hot
-def _unit(key: Record, plan: Record, verdict: Record) -> float:
+def _unit(key: Record, plan: Record, present: int) -> float:
     """The usual squared distance."""
     if plan.method == KMEANS or plan.method == MINIBATCH:
         return key.radius
-    return float(verdict.present)
+    return float(present)
 
 
 @hot
@@ -104,7 +103,7 @@ def judge(model: Model) -> None:
         verdict.sizes[0] = _foreign_size(verdict.distance, centroids, k, model.tails[0])
     else:
         verdict.distance = math.sqrt(squared)
-        verdict.sizes[0] = math.log(FLOOR + squared / _unit(key, plan, verdict))
+        verdict.sizes[0] = math.log(FLOOR + squared / _unit(key, plan, verdict.present))
     size, verdict.kind, verdict.muted = verdict.sizes[0], view_of(plan.method), False
     if plan.filtered and (
         size > model.tails[0].knee or _breaks_rule(centroids, plan, verdict, 1.0)
@@ -120,33 +119,8 @@ def _left_by_filters(model: Model) -> float:
     """The part of the squared distance that the user has not ruled out."""
     explain(model)
     if model.plan.method in (MULTIVARIATE, PCA):
-        return _left_of_relations(model)
-    return reasons.mute(model.filters, model.notes)
-
-
-@kernel
-def _left_of_relations(model: Model) -> float:
-    """A far feature that is ruled out counts as missing, or it would make others look wrong."""
-    features, notes, d = model.features, model.notes, len(model.features)
-    whole = rest = gaussian.mahalanobis_squared(baseline.factor_for(model)[0], notes)
-    while True:
-        top = 0
-        for j in range(d):
-            top = j if notes[j].share > notes[top].share else top
-        far = notes[top].share > FAR_SHARE
-        left = reasons.mute(model.filters, notes)
-        if not far or notes[top].share > 0:
-            break
-        notes[top].scale = notes[top].deviation = 0.0
-        moments = model.covariance[gaussian.MOMENTS]
-        gaussian.factorise(moments, notes, model.key.weight, model.factor)
-        rest = gaussian.mahalanobis_squared(model.factor, notes)
-        gaussian.explain_relation(model.factor, notes)
-    for j in range(d):
-        if features[j].judged and not math.isnan(notes[j].value):
-            notes[j].scale = features[j].scale
-            notes[j].deviation = notes[j].value - features[j].average
-    return left * rest / whole if whole > 0 else 1.0
+        return muting.left_of_relations(model)
+    return muting.mute(model.filters, model.notes)
 
 
 @kernel
@@ -169,8 +143,18 @@ def _sigma_limit(centroids: Array, plan: Record, verdict: Record) -> float:
         and centroids[WEIGHT, verdict.nearest] > EVENTS_FOR_OWN_SIGMA
     ):
         lane = verdict.nearest
-    spread = math.sqrt(centroids[DISTANCE_VARIANCE, lane])
-    return centroids[DISTANCE_MEAN, lane] + verdict.sigmas * spread
+    return mean_plus_sigmas(centroids, lane, verdict.sigmas)
+
+
+@hot
+def mean_plus_sigmas(centroids: Array, lane: int, sigmas: float) -> float:
+    return centroids[DISTANCE_MEAN, lane] + sigmas * math.sqrt(centroids[DISTANCE_VARIANCE, lane])
+
+
+@hot
+def rare_distance(key: Record, tail: Record, plan: Record, present: int, score: float) -> float:
+    """The distance that gets this score."""
+    return math.sqrt(max(math.expm1(size_at(tail, score)), 0.0) * _unit(key, plan, present))
 
 
 @hot
@@ -202,7 +186,7 @@ def draw_band(model: Model, band: Array) -> None:
 def give_reason(model: Model, reason: Record) -> int:
     """Returns the top feature."""
     features, reach = model.features, explain(model)
-    reasons.mute(model.filters, model.notes)
+    muting.mute(model.filters, model.notes)
     return reasons.write(
         features, model.notes, np.int64(0), len(features), reach, np.bool_(True), reason
     )
@@ -238,8 +222,7 @@ def explain(model: Model) -> float:
     if plan.rule == EPSILON_RULE:
         slack = 2 * (verdict.log_density - verdict.log_epsilon)
         return math.sqrt(max(verdict.distance**2 + slack, 0.0))
-    squared = max(math.expm1(size_at(model.tails[0], verdict.anomaly_score)), 0.0)
-    return math.sqrt(squared * _unit(model.key, plan, verdict))
+    return rare_distance(model.key, model.tails[0], plan, verdict.present, verdict.anomaly_score)
 
 
 @hot
@@ -322,7 +305,7 @@ def _learn_distances(model: Model, plan: Record, verdict: Record, rate: float) -
     key, centroids = model.key, model.centroids
     brisk = min(2 * rate, 0.25)  # the model keeps improving, so old distances mislead
     # Capped, or a glitch during warm-up would widen sigma for good.
-    farthest = FARTHEST_LEARNT * math.sqrt(_unit(key, plan, verdict))
+    farthest = FARTHEST_LEARNT * math.sqrt(_unit(key, plan, verdict.present))
     if plan.method == FOREIGN:
         spread = math.sqrt(centroids[DISTANCE_VARIANCE, plan.clusters])
         farthest = centroids[DISTANCE_MEAN, plan.clusters] + FOREIGN_CLIP * spread

@@ -37,6 +37,13 @@ def entry(function: F) -> F:
     return compiled
 
 
+def machine_code(function: Any, arguments: tuple[Any, ...]) -> Callable[..., Any]:
+    """An entry for arguments of just these types, which spares checking them at each call."""
+    if numba.config.DISABLE_JIT:
+        return function
+    return function.compile(tuple(map(numba.typeof, arguments)))
+
+
 @functools.cache
 def _fingerprint(source: Path) -> str:
     """numba's own cache looks at one file, and runs old code after an edit to a callee."""

@@ -2,11 +2,11 @@
 
 import math
 
-import numpy as np
-
 from stream_detector.model.compiling import hot, kernel
-from stream_detector.model.layout import BIN_SECONDS, BINS_PER_DAY, NO_TIME, Array, Record
-from stream_detector.model.level import SPREAD_PER_MEAN_DEVIATION, frozen
+from stream_detector.model.fields import Records, across
+from stream_detector.model.lanes import Lanes, how_many, largest, where
+from stream_detector.model.layout import BIN_SECONDS, BINS_PER_DAY, NO_TIME, Array, Record, Switch
+from stream_detector.model.level import SPREAD_PER_MEAN_DEVIATION, informative
 
 PROFILE_DAYS, LEAST_PROFILE_EVENTS = 4, 10  # the memory of a bin
 STEP = 0.1
@@ -39,90 +39,85 @@ def known_before_today(current: Record, day: int) -> bool:
 
 
 @hot
-def residual_width(feature: Record) -> float:
+def residual_width(feature: Record) -> Lanes:
     """The spread of the smoothed residual; 0 unless the profile explains most of the feature."""
-    if not 0 < SPREAD_PER_MEAN_DEVIATION * feature.raw_spread < SEASONAL * feature.spread:
-        return 0.0
-    return max(SPREAD_PER_MEAN_DEVIATION * feature.residual_spread, 0.02 * feature.spread)
+    left = SPREAD_PER_MEAN_DEVIATION * feature.raw_spread
+    width = max(SPREAD_PER_MEAN_DEVIATION * feature.residual_spread, 0.02 * feature.spread)
+    return where((left > 0) & (left < SEASONAL * feature.spread), width, 0.0)
 
 
 @hot
-def residual_squared(
-    features: Array, usual: Array, notes: Array, key: Record, verdict: Record
-) -> float:
-    """The largest squared smoothed residual from `usual` (d,), or NaN. Also looks for a record."""
-    largest = -1.0
-    keeps_records = RECORDS_FROM <= key.profiled < RECORDS_UNTIL and not key.related
-    keeps_records &= key.gap_spread < key.gap and key.profiled * key.gap >= RECORD_DAYS * 86_400
+def residual_squared(features: Records, usual: Array, notes: Records, verdict: Record) -> float:
+    """The largest squared smoothed residual from `usual` (d,), or NaN."""
+    worst, verdict.beyond_record = -1.0, False
+    for at in across(features):
+        feature, note = features[at], notes[at]
+        judged, bound, width = note.scale > 0, CLIP * feature.spread, residual_width(feature)
+        raw = where(judged, note.value - feature.origin - usual[at], 0.0)
+        moves = judged & informative(feature, note.value)
+        step = STEP * (min(max(raw, -bound), bound) - feature.residual)
+        residual = feature.residual + where(moves, step, 0.0)
+        note.unusual, note.residual = raw, residual
+        worst = max(worst, largest(at, where(moves & (width > 0), abs(residual) / width, -1.0)))
+        beyond = (raw > feature.raw_up) | (residual > feature.residual_up)
+        beyond |= (-raw > feature.raw_down) | (-residual > feature.residual_down)
+        verdict.beyond_record |= how_many(at, judged & beyond) > 0
+    return worst * worst if worst >= 0 else math.nan
+
+
+@kernel
+def record_factor(features: Records, notes: Records, key: Record) -> float:
+    """By what factor the event breaks a record; notes each feature's. Follows `residual_squared`.
+
+    It is 0 if the record is young or broken narrowly, or if Gaussian noise might have done it.
+    """
+    grown = key.profiled >= RECORDS_FROM and key.profiled * key.gap >= RECORD_DAYS * 86_400
+    if not grown or key.profiled >= RECORDS_UNTIL or key.related or key.gap_spread >= key.gap:
+        return 0.0
+    best, trials = 0.0, key.profiled * len(features) * (1 + key.profiled / 5000)
     for j in range(len(features)):
         feature, note = features[j], notes[j]
-        if note.scale == 0:
-            continue
-        raw, residual = note.value - feature.origin - usual[j], np.float64(feature.residual)
-        if not frozen(feature, note.value):
-            bound, width = CLIP * feature.spread, residual_width(feature)
-            residual += STEP * (min(max(raw, -bound), bound) - residual)
-            if width > 0:
-                largest = max(largest, abs(residual) / width)
-        note.unusual, note.residual, note.record = raw, residual, 0.0
-        if keeps_records and _breaks_record(feature, raw, residual):
-            note.record = _record(
-                feature, raw, residual, key.profiled * len(features), key.profiled
-            )
-            verdict.record = max(verdict.record, note.record)
-    return largest * largest if largest >= 0 else math.nan
+        independent = min(WHITE * feature.raw_spread / feature.residual_spread, 1.0) ** 2
+        by_chance = SPREAD_PER_MEAN_DEVIATION * math.sqrt(2 * math.log1p(independent * trials))
+        note.record = 0.0
+        for value, spread, up, down in (
+            (note.unusual, feature.raw_spread, feature.raw_up, feature.raw_down),
+            (note.residual, feature.residual_spread, feature.residual_up, feature.residual_down),
+        ):
+            known = max(up, 0.8 * down) if value > 0 else max(down, 0.8 * up)
+            if abs(value) > max(by_chance * spread, RECORD_MARGIN * known) and known > 0:
+                note.record = max(note.record, abs(value) / known)
+        best = max(best, note.record)
+    return best
 
 
 @hot
-def _breaks_record(feature: Record, raw: float, residual: float) -> bool:
-    records = feature.records
-    return (
-        max(raw - records[0], -raw - records[1], residual - records[2], -residual - records[3]) > 0
-    )
-
-
-@kernel
-def _record(feature: Record, raw: float, residual: float, trials: int, events: int) -> float:
-    """By what factor a record is broken; 0 if narrowly, or if Gaussian noise might have done it."""
-    independent = min(WHITE * feature.raw_spread / feature.residual_spread, 1.0) ** 2
-    chance_extreme = math.sqrt(2 * math.log1p(independent * trials * (1 + events / 5000)))
-    best = 0.0
-    for up in (0, 2):
-        value, spread = (residual, feature.residual_spread) if up else (raw, feature.raw_spread)
-        side = up + (value < 0)
-        known = max(feature.records[side], 0.8 * feature.records[side ^ 1])
-        if abs(value) > chance_extreme * SPREAD_PER_MEAN_DEVIATION * spread and known > 0:
-            best = max(best, abs(value) / known)
-    return best if best > RECORD_MARGIN else 0.0
-
-
-@kernel
-def _raise_records(feature: Record, raw: float, residual: float, bounded: bool) -> None:
-    for up in (0, 2):
-        value, spread = (residual, feature.residual_spread) if up else (raw, feature.raw_spread)
-        side = up + (value < 0)
-        known = feature.records[side]
-        most = RECORD_GROWTH * max(known, 3 * spread) if bounded and spread > 0 else np.inf
-        feature.records[side] = max(known, min(abs(value), most))
+def _raised(record: Lanes, value: Lanes, spread: Lanes, key: Record) -> Lanes:
+    bounded = (spread > 0) & (key.profiled > RECORDS_FROM)
+    most = where(bounded, RECORD_GROWTH * max(record, 3 * spread), math.inf)
+    return max(record, min(value, most))
 
 
 @hot
-def follow_residuals(features: Array, notes: Array, key: Record) -> None:
+def follow_residuals(features: Records, notes: Records, key: Record, verdict: Record) -> None:
     key.profiled += key.profiled < 2**31
     rate = 1 / min(key.profiled, key.weight)
-    for j in range(len(features)):
-        feature, note = features[j], notes[j]
-        if note.scale > 0:
-            raw = note.unusual
-            feature.residual = residual = note.residual
-            if _breaks_record(feature, raw, residual):
-                _raise_records(feature, raw, residual, key.profiled > RECORDS_FROM)
-            feature.raw_spread += rate * (min(abs(raw), 100 * feature.spread) - feature.raw_spread)
-            feature.residual_spread += rate * (abs(residual) - feature.residual_spread)
+    for at in across(features):
+        feature, note = features[at], notes[at]
+        raw, raw_spread, spread = note.unusual, feature.raw_spread, feature.residual_spread
+        feature.residual = residual = note.residual
+        if verdict.beyond_record:
+            feature.raw_up = _raised(feature.raw_up, raw, raw_spread, key)
+            feature.raw_down = _raised(feature.raw_down, -raw, raw_spread, key)
+            feature.residual_up = _raised(feature.residual_up, residual, spread, key)
+            feature.residual_down = _raised(feature.residual_down, -residual, spread, key)
+        own_rate = where(note.scale > 0, rate, 0.0)
+        feature.raw_spread += own_rate * (min(abs(raw), 100 * feature.spread) - raw_spread)
+        feature.residual_spread += own_rate * (abs(residual) - spread)
 
 
 @kernel
-def explain_time_of_day(features: Array, notes: Array, of_record: bool) -> None:
+def explain_time_of_day(features: Records, notes: Records, of_record: Switch) -> None:
     for j in range(len(features)):
         feature, note, width = features[j], notes[j], residual_width(features[j])
         if note.scale > 0 and (note.record > 0 if of_record else width > 0):
@@ -133,17 +128,15 @@ def explain_time_of_day(features: Array, notes: Array, of_record: bool) -> None:
 
 @hot
 def learn_profile(
-    features: Array, usual: Array, current: Record, day: int, gap: float, notes: Array
+    features: Records, usual: Array, current: Record, day: int, gap: float, notes: Records
 ) -> None:
     current.first_day = day if current.count == 0 or current.first_day == day else LONG_AGO
     current.count = min(current.count + 1, 65_535)
     slowest = min(gap * (1 / (BIN_SECONDS * PROFILE_DAYS)), 1 / LEAST_PROFILE_EVENTS)
     rate = max(1 / current.count, slowest)
-    for j in range(len(features)):
-        feature = features[j]
-        if notes[j].scale > 0:
-            value = min(max(notes[j].value - feature.origin, feature.low), feature.high)
-            usual[j] += rate * (value - usual[j])
+    for at in across(features):
+        gone = notes[at].value - features[at].origin - usual[at]
+        usual[at] += where(notes[at].scale > 0, rate * gone, 0.0)
 
 
 @kernel

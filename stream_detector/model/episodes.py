@@ -22,6 +22,7 @@ from stream_detector.model.layout import (
     RELATION,
     STUCK,
     Array,
+    Model,
     Record,
 )
 
@@ -42,7 +43,21 @@ RECORD_OVER_HABIT = 1.5
 
 
 @hot
-def weigh(key: Record, verdict: Record) -> None:
+def follow(key: Record, slot: int, model: Model, shared: Record, call: Record, log: Array) -> bool:
+    """Add a judged event to its key's episode; return whether it opens an incident."""
+    _weigh(key, model.verdict)
+    if model.verdict.anomaly:
+        return _follow_anomaly(key, slot, model.bins, model.verdict, shared, call, log)
+    key.calm += key.calm < 2**31
+    if key.calm == CALM_SPELL or key.kind == STUCK:
+        key.runner_up = max(key.runner_up, min(SAME_AGAIN * key.highest, key.strength))
+        key.highest, key.strength = max(key.highest, key.strength), 0.0
+        close_incident(key, slot, RECOVERED, shared, call, log)
+    return False
+
+
+@hot
+def _weigh(key: Record, verdict: Record) -> None:
     """Add the event to the key's evidence, and set the verdict's persistence."""
     added = min(max(verdict.score, verdict.suspicion), EVIDENCE_UP_TO) - EVIDENCE_FROM
     key.evidence = max((key.evidence if added > 0 else 0.5 * key.evidence) + added, 0.0)
@@ -52,15 +67,6 @@ def weigh(key: Record, verdict: Record) -> None:
         if verdict.persistence < PERSISTENT or key.withheld < 0:
             rate = max(10 / (key.events + 100), 0.002)
             key.usual_evidence += rate * (key.evidence - key.usual_evidence)
-
-
-@hot
-def follow_calm(key: Record, slot: int, shared: Record, call: Record, log: Array) -> None:
-    key.calm += key.calm < 2**31
-    if key.calm == CALM_SPELL or key.kind == STUCK:
-        key.runner_up = max(key.runner_up, min(SAME_AGAIN * key.highest, key.strength))
-        key.highest, key.strength = max(key.highest, key.strength), 0.0
-        close_incident(key, slot, RECOVERED, shared, call, log)
 
 
 @kernel
@@ -82,10 +88,9 @@ def _strength(key: Record, verdict: Record, has_views: bool) -> float:
 
 
 @kernel
-def follow_anomaly(
+def _follow_anomaly(
     key: Record, slot: int, bins: Array, verdict: Record, shared: Record, call: Record, log: Array
 ) -> bool:
-    """Returns whether the anomaly opens an incident."""
     fade = math.exp((key.calm + 1) / -REPEAT_MEMORY)
     key.highest, key.runner_up, key.calm = fade * key.highest, fade * key.runner_up, 0
     has_views = verdict.own and len(bins) > 0

@@ -1,7 +1,8 @@
-"""Records stored field by field, so that one field of eight records loads as one vector.
+"""Records stored in groups, so that one field of a whole group loads as one vector.
 
-`by_field(array)` reads the memory of n records as n of the first field, then n of the second, and
-so on. `[j]` is then one record and `[at]` a span of them; both have the fields as attributes.
+`Records(groups, count)` presents an array of `layout.grouped` records. `[j]` is then one record and
+`[at]` a group, and both have the fields as attributes. `across(records, n)` yields the `at` that
+cover the first n: spans, or plain indices where a group holds one record.
 """
 
 import operator
@@ -23,72 +24,86 @@ from stream_detector.model import lanes
 from stream_detector.model.layout import Array
 
 
-class Fields:
-    """The uncompiled form. `["name"]` is that field of all records."""
+class Records:
+    """The uncompiled form. `["name"]` reads that field of all records, also of a whole table."""
 
-    def __init__(self, records: Array) -> None:
-        self._records = records
+    def __init__(self, groups: Array, count: int) -> None:
+        self._groups, self._count = groups, count
 
     def __len__(self) -> int:
-        return len(self._records)
+        return self._count
 
     def __getitem__(self, index: Any) -> Any:
-        if not isinstance(index, str):
-            return _Record(self, index)
-        kind, offset, *_ = (self._records.dtype.fields or {})[index]
-        return np.frombuffer(self._records.data.cast("B"), kind, len(self), offset * len(self))
+        if isinstance(index, str):
+            return _widened(self._groups[index].reshape(*self._groups.shape[:-1], -1)[..., : self._count])
+        return _Record(self._groups, range(self._count)[index])
+
+
+def _widened(stored: Any) -> Any:
+    return stored.astype({"u": np.bool_, "i": np.int64, "f": np.float64}[stored.dtype.kind])
 
 
 class _Record:
-    def __init__(self, fields: Fields, index: int) -> None:
-        vars(self).update(_fields=fields, _index=index)
+    def __init__(self, groups: Array, index: int) -> None:
+        vars(self).update(_groups=groups, _at=divmod(index, groups.dtype[0].shape[0]))
 
     def __getattr__(self, name: str) -> Any:
-        value = self._fields[name][self._index]
-        return np.float64(value) if value.dtype.kind == "f" else value
+        return _widened(self._groups[name][self._at])
 
     def __setattr__(self, name: str, value: Any) -> None:
-        self._fields[name][self._index] = value
+        self._groups[name][self._at] = value
 
 
-def by_field(records: Array) -> Any:
-    return Fields(records)
+def across(records: Records, count: int | None = None) -> Any:
+    return range(len(records) if count is None else count)
 
 
-class _OfRecords(types.Type):
-    def __init__(self, record: types.Record) -> None:
-        self.record = record
-        super().__init__(f"{type(self).__name__}({record.name})")
+class _OfGroups(types.Type):
+    def __init__(self, group: types.Record) -> None:
+        self.group = group
+        self.width = group.members[0][1].shape[0]
+        super().__init__(f"{type(self).__name__}({group.name})")
 
 
-class _All(_OfRecords):
+class _All(_OfGroups):
     pass
 
 
-class _One(_OfRecords):
+class _One(_OfGroups):
     pass
 
 
-class _Several(_OfRecords):
+class _Group(_OfGroups):
     pass
 
 
-BYTES = types.CPointer(types.uint8)
-lanes.register_struct(_All, data=BYTES, count=types.intp)
-lanes.register_struct(_One, data=BYTES, count=types.intp, index=types.intp)
-lanes.register_struct(_Several, data=BYTES, count=types.intp, index=lanes.SPAN)
+for _kind in (_All, _One, _Group):
+    lanes.register_struct(_kind, data=types.CPointer(types.uint8), number=types.intp)
 
 
-@type_callable(by_field)
-def _type_by_field(_: Any) -> Any:
-    return lambda records: _All(records.dtype)
+@type_callable(Records)
+def _type_records(_: Any) -> Any:
+    return lambda groups, count: _All(groups.dtype)
 
 
-@lower_builtin(by_field, types.Array)
-def _by_field(context: Any, builder: Any, signature: Any, given: Any) -> Any:
-    array = context.make_array(signature.args[0])(context, builder, given[0])
-    data = builder.bitcast(array.data, cgutils.voidptr_t)
-    return cgutils.make_anonymous_struct(builder, (data, builder.extract_value(array.shape, 0)))
+@lower_builtin(Records, types.Array, types.Integer)
+def _records(context: Any, builder: Any, signature: Any, given: Any) -> Any:
+    data = context.make_array(signature.args[0])(context, builder, given[0]).data
+    return cgutils.make_anonymous_struct(builder, (builder.bitcast(data, cgutils.voidptr_t), given[1]))
+
+
+@type_callable(across)
+def _type_across(_: Any) -> Any:
+    return lambda records, count=None: lanes.SPANS if records.width > 1 else types.range_state64_type
+
+
+@lower_builtin(across, _All)
+@lower_builtin(across, _All, types.Integer)
+def _across(context: Any, builder: Any, signature: Any, given: Any) -> Any:
+    count = given[1] if given[1:] else builder.extract_value(given[0], 1)
+    if signature.return_type == lanes.SPANS:
+        return lanes.make_spans(builder, count)
+    return cgutils.make_anonymous_struct(builder, (count.type(0), count, count.type(1)))
 
 
 @templates.infer_global(len)
@@ -100,8 +115,8 @@ class _Sequence(templates.AbstractTemplate):
         if len(given) == 1:
             return types.intp(*given)
         if given[1] == lanes.SPAN:
-            return _Several(given[0].record)(*given)
-        return _One(given[0].record)(given[0], types.intp)
+            return _Group(given[0].group)(*given)
+        return _One(given[0].group)(given[0], types.intp)
 
 
 @lower_builtin(len, _All)
@@ -110,49 +125,53 @@ def _length(_: Any, builder: Any, __: Any, given: Any) -> Any:
 
 
 @lower_builtin(operator.getitem, _All, types.Any)
-def _item(_: Any, builder: Any, __: Any, given: Any) -> Any:
-    members = (*cgutils.unpack_tuple(builder, given[0]), given[1])
-    return cgutils.make_anonymous_struct(builder, members)
+def _item(_: Any, builder: Any, signature: Any, given: Any) -> Any:
+    """The start of its group, and its lane there."""
+    kind, is_span = signature.return_type, signature.args[1] == lanes.SPAN
+    index = builder.extract_value(given[1], 0) if is_span else given[1]
+    width = index.type(kind.width)
+    offset = builder.mul(builder.udiv(index, width), index.type(kind.group.size))
+    data = builder.gep(builder.extract_value(given[0], 0), [offset])
+    lane = index.type(0) if is_span else builder.urem(index, width)
+    return cgutils.make_anonymous_struct(builder, (data, lane))
 
 
-def _seen_as(kind: _OfRecords, name: str) -> Any:
-    stored = kind.record.typeof(name)
-    if isinstance(kind, _Several):
-        return lanes.FLAGS if stored == types.boolean else lanes.REALS
-    return types.float64 if isinstance(stored, types.Float) else stored
+def _seen_as(kind: _OfGroups, name: str) -> Any:
+    stored = kind.group.typeof(name).dtype
+    if isinstance(kind, _Group):
+        return lanes.FLAGS if stored == lanes.FLAG else lanes.REALS
+    return {lanes.FLAG: types.boolean, types.float32: types.float64}.get(stored, stored)
 
 
 @infer_getattr
 class _Attributes(templates.AttributeTemplate):
-    key = _OfRecords
+    key = _OfGroups
 
-    def generic_resolve(self, kind: _OfRecords, name: str) -> Any:
-        return _seen_as(kind, name) if name in kind.record.fields else None
-
-
-def _locate(context: Any, builder: Any, kind: _OfRecords, value: Any, name: str) -> Any:
-    """The field's first element, its type, and the index or span."""
-    data, count, index = cgutils.unpack_tuple(builder, value)
-    stored = kind.record.typeof(name)
-    row = builder.gep(data, [builder.mul(count, count.type(kind.record.offset(name)))])
-    return builder.bitcast(row, context.get_data_type(stored).as_pointer()), stored, index
+    def generic_resolve(self, kind: _OfGroups, name: str) -> Any:
+        return _seen_as(kind, name) if name in kind.group.fields else None
 
 
-@lower_getattr_generic(_OfRecords)
-def _get(context: Any, builder: Any, kind: _OfRecords, value: Any, name: str) -> Any:
-    row, stored, index = _locate(context, builder, kind, value, name)
-    if isinstance(kind, _Several):
-        return lanes.load(context, builder, row, stored, index)
-    element = context.unpack_value(builder, stored, builder.gep(row, [index]))
+def _locate(context: Any, builder: Any, kind: _OfGroups, value: Any, name: str) -> Any:
+    """The field's address and its stored type."""
+    data, lane = cgutils.unpack_tuple(builder, value)
+    stored, row = kind.group.typeof(name).dtype, builder.gep(data, [lane.type(kind.group.offset(name))])
+    return builder.gep(builder.bitcast(row, context.get_data_type(stored).as_pointer()), [lane]), stored
+
+
+@lower_getattr_generic(_OfGroups)
+def _get(context: Any, builder: Any, kind: _OfGroups, value: Any, name: str) -> Any:
+    place, stored = _locate(context, builder, kind, value, name)
+    if isinstance(kind, _Group):
+        return lanes.load(context, builder, place, stored)
+    element = context.unpack_value(builder, stored, place)
     return context.cast(builder, element, stored, _seen_as(kind, name))
 
 
-@lower_setattr_generic(_OfRecords)
+@lower_setattr_generic(_OfGroups)
 def _set(context: Any, builder: Any, signature: Any, given: Any, name: str) -> None:
     kind, assigned = signature.args
-    row, stored, index = _locate(context, builder, kind, given[0], name)
-    if isinstance(kind, _Several):
-        lanes.store(context, builder, row, stored, index, given[1])
+    place, stored = _locate(context, builder, kind, given[0], name)
+    if isinstance(kind, _Group):
+        lanes.store(context, builder, place, stored, given[1])
     else:
-        element = context.cast(builder, given[1], assigned, stored)
-        context.pack_value(builder, stored, element, builder.gep(row, [index]))
+        context.pack_value(builder, stored, context.cast(builder, given[1], assigned, stored), place)

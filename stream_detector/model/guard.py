@@ -3,12 +3,12 @@
 The guard goes by fixed scores, not by the user's thresholds, so these don't change what is learnt.
 """
 
-import numpy as np
 
 from stream_detector.model import level
 from stream_detector.model.compiling import hot, kernel
+from stream_detector.model.fields import Records
 from stream_detector.model.kmeans import WEIGHT
-from stream_detector.model.layout import STUCK, Array, Record
+from stream_detector.model.layout import STUCK, Array, Model, Record
 
 EVERYTHING, CLUSTERS_ONLY, NOTHING = range(3)
 SUSPECT_SCORE, FAR_SCORE = 2.8, 4.0
@@ -20,21 +20,22 @@ ACCEPTED_WEIGHT = 200.0
 
 
 @hot
-def permission(
-    key: Record, features: Array, centroids: Array, notes: Array, plan: Record, verdict: Record
-) -> int:
+def permission(model: Model) -> int:
     """How much of the event to learn. Accepts what has been withheld for long enough."""
+    key, verdict = model.key, model.verdict
     if not verdict.may_learn or verdict.kind == STUCK:
         return NOTHING
     if not key.ready:
         return EVERYTHING
     if verdict.suspicion > SUSPECT_SCORE or verdict.persistence > PERSISTENT:
-        return _suspect(key, features, centroids, notes, plan, verdict)
+        return _suspect(key, model.features, model.centroids, model.notes, model.plan, verdict)
     key.trusted += key.trusted < TRUSTED_SPELL
     if key.trusted == TRUSTED_SPELL:
         key.episode = 0
-    if key.withheld < 0 or key.episode > TRUSTED_SPELL:  # a change that flickers lasts all the same
-        key.withheld = min(key.withheld + 1, 0.0) if key.withheld < 0 else key.withheld + 1
+    if key.withheld < 0:
+        key.withheld = min(key.withheld + 1, 0.0)
+    elif key.episode > TRUSTED_SPELL:  # a change that flickers lasts all the same
+        key.withheld += 1
     else:
         key.withheld = max(key.withheld * (1 - 1 / 2000) - TOLERATED_SHARE, 0.0)
     return EVERYTHING
@@ -42,7 +43,7 @@ def permission(
 
 @kernel
 def _suspect(
-    key: Record, features: Array, centroids: Array, notes: Array, plan: Record, verdict: Record
+    key: Record, features: Records, centroids: Array, notes: Records, plan: Record, verdict: Record
 ) -> int:
     sustained = key.episode >= SUSTAINED and key.trusted < 2
     key.trusted = 0
@@ -66,11 +67,11 @@ def _suspect(
 
 
 @kernel
-def accept(key: Record, features: Array, centroids: Array, k: int, instead: bool) -> None:
+def accept(key: Record, features: Records, centroids: Array, k: int, instead: bool) -> None:
     """Learn what is going on as normal: `instead` of the old level, or beside it."""
     for j in range(len(features) if instead and key.episode else 0):
         feature = features[j]
-        level.carry(feature, centroids[j], np.float64(feature.recent))
+        level.carry(feature, centroids[j], feature.recent)
         feature.usual = feature.average - feature.origin
         feature.recent = feature.level = feature.residual = feature.strain = 0.0
         feature.shifted = feature.jumped = False

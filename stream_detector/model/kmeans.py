@@ -11,6 +11,8 @@ import numpy as np
 
 from stream_detector.model.chance import uniform
 from stream_detector.model.compiling import hot, kernel
+from stream_detector.model.fields import Records, across
+from stream_detector.model.lanes import first, largest, spans, total, where
 from stream_detector.model.layout import Array, Record
 
 WEIGHT = -1  # the last row
@@ -23,56 +25,48 @@ SEED_AGAIN_EVERY = 64
 
 
 @hot
-def measure(features: Array, centroids: Array, k: int, notes: Array, near: Array) -> None:
-    """Fill `near[0, :k]` with squared Euclidean distances over the features that can be judged.
-
-    Four centroids at a time, so that their sums stay in registers; the lanes allow for that.
-    """
-    for group in range((k + 3) >> 2):
-        c = np.uint64(4 * group)
-        lanes = (c, c + np.uint64(1), c + np.uint64(2), c + np.uint64(3))
-        first = second = third = fourth = 0.0
+def measure(features: Records, centroids: Array, k: int, notes: Records, near: Array) -> None:
+    """Fill `near[0, :k]` with squared Euclidean distances over the features that can be judged."""
+    for at in spans(k):
+        squared = 0.0
         for j in range(len(features)):
             if notes[j].scale > 0:
-                value, weight = notes[j].value, np.float64(features[j].metric) ** 2
-                first += weight * (value - centroids[j, lanes[0]]) ** 2
-                second += weight * (value - centroids[j, lanes[1]]) ** 2
-                third += weight * (value - centroids[j, lanes[2]]) ** 2
-                fourth += weight * (value - centroids[j, lanes[3]]) ** 2
-        near[0, lanes[0]], near[0, lanes[1]] = first, second
-        near[0, lanes[2]], near[0, lanes[3]] = third, fourth
+                gap = (notes[j].value - centroids[j][at]) * features[j].metric
+                squared += gap * gap
+        near[0][at] = squared
 
 
 @kernel
 def measure_minkowski(
-    features: Array, centroids: Array, k: int, p: float, notes: Array, near: Array
+    features: Records, centroids: Array, k: int, p: float, notes: Records, near: Array
 ) -> None:
     """As `measure`, for a distance of order `p`."""
     for c in range(k):
-        largest = total = 0.0
+        widest = distance = 0.0
         for j in range(len(features)):
             if notes[j].scale > 0:
                 gap = abs(notes[j].value - centroids[j, c]) * features[j].metric
-                largest, total = max(largest, gap), total + gap
-        if p > 1 and largest > 0:
-            total = 0.0
+                widest, distance = max(widest, gap), distance + gap
+        if p > 1 and widest > 0:
+            distance = 0.0
             for j in range(len(features)):
-                if notes[j].scale > 0:  # relative to the largest, so that no power overflows
-                    total += (
-                        abs(notes[j].value - centroids[j, c]) * features[j].metric / largest
+                if notes[j].scale > 0:  # relative to the widest, so that no power overflows
+                    distance += (
+                        abs(notes[j].value - centroids[j, c]) * features[j].metric / widest
                     ) ** p
-            total = largest * total ** (1 / p)
-        near[0, c] = total * total
+            distance = widest * distance ** (1 / p)
+        near[0, c] = distance * distance
 
 
 @hot
 def nearest(centroids: Array, k: int, near: Array, least_weight: float) -> int:
     """The nearest centroid that is heavier than `least_weight`."""
     best, least = 0, np.inf
-    for c in range(k):
-        squared = near[0, c] if centroids[WEIGHT, c] > least_weight else np.inf
-        best = c if squared < least else best
-        least = squared if squared < least else least
+    for at in spans(k):
+        squared = where(centroids[WEIGHT][at] > least_weight, near[0][at], np.inf)
+        smallest = -largest(at, -squared)
+        if smallest < least:
+            best, least = first(at, squared == smallest), smallest
     return best
 
 
@@ -83,15 +77,15 @@ def crowd_squared(centroids: Array, k: int, near: Array, radius: float, weight: 
     A centroid vouches for an event with the weight that it has above a least share, so a clump of
     outliers can't vouch for itself. Leaves each centroid's part in `near[1]`.
     """
-    closeness = total = 0.0
-    for c in range(k):
-        own = centroids[WEIGHT, c]
+    closeness = weights = 0.0
+    for at in spans(k):
+        own = centroids[WEIGHT][at]
         vouching = max(own - LEAST_SHARE * weight, 1e-6 * own)
-        inverse = radius / (near[0, c] + radius)
-        near[1, c] = vouching * inverse * inverse
-        closeness += near[1, c]
-        total += vouching
-    return total / max(closeness, 1e-300 * total)
+        inverse = radius / (near[0][at] + radius)
+        near[1][at] = part = vouching * inverse * inverse
+        closeness += total(at, part)
+        weights += total(at, vouching)
+    return weights / max(closeness, 1e-300 * weights)
 
 
 @hot
@@ -101,25 +95,35 @@ def trust(squared: float, radius: float) -> float:
 
 
 @hot
-def pull(d: int, centroids: Array, c: int, weight: float, notes: Array) -> None:
+def pull(d: int, centroids: Array, c: int, weight: float, notes: Records) -> None:
     """Make centroid `c` the weighted mean of itself and the event."""
     centroids[WEIGHT, c] += weight
     step, lane = weight / centroids[WEIGHT, c], np.uint64(c)
     for j in range(d):
         if notes[j].scale > 0:
             centroids[j, lane] += step * (notes[j].value - centroids[j, lane])
+            notes[j].off_centre = notes[j].value - centroids[j, lane]
+
+
+@hot
+def learn_within(features: Records, notes: Records, rate: float) -> None:
+    """Each feature's spread within a cluster. Follows `pull`."""
+    for at in across(features):
+        feature, note = features[at], notes[at]
+        gap = min(abs(note.off_centre), 4 * feature.spread)
+        feature.within += where(note.scale > 0, rate * (gap - feature.within), 0.0)
 
 
 @kernel
-def seed_again(features: Array, centroids: Array, k: int, nearest: int, notes: Array) -> None:
+def seed_again(features: Records, centroids: Array, k: int, nearest: int, notes: Records) -> None:
     """Move a centroid that has next to no weight onto this event, with some of its nearest's."""
-    lightest, total = 0, 0.0
+    lightest, summed = 0, 0.0
     for c in range(k):
-        total += centroids[WEIGHT, c]
+        summed += centroids[WEIGHT, c]
         lightest = c if centroids[WEIGHT, c] < centroids[WEIGHT, lightest] else lightest
     if (
-        centroids[WEIGHT, lightest] < IDLE_SHARE * total
-        and centroids[WEIGHT, nearest] > 2 * total / k
+        centroids[WEIGHT, lightest] < IDLE_SHARE * summed
+        and centroids[WEIGHT, nearest] > 2 * summed / k
     ):
         centroids[WEIGHT, lightest] = 0.25 * centroids[WEIGHT, nearest]
         centroids[WEIGHT, nearest] *= 0.75
@@ -130,12 +134,12 @@ def seed_again(features: Array, centroids: Array, k: int, nearest: int, notes: A
 @hot
 def offer(
     key: Record,
-    features: Array,
+    features: Records,
     centroids: Array,
     k: int,
     nearest: int,
     squared: float,
-    notes: Array,
+    notes: Records,
 ) -> None:
     """Let an event that fits badly start a centroid of its own."""
     if squared > STRANGE * key.radius:
@@ -145,15 +149,15 @@ def offer(
 
 
 @kernel
-def _squared_between(features: Array, centroids: Array, a: int, b: int) -> float:
-    total = 0.0
+def _squared_between(features: Records, centroids: Array, a: int, b: int) -> float:
+    summed = 0.0
     for j in range(len(features)):
-        total += ((centroids[j, a] - centroids[j, b]) * features[j].metric) ** 2
-    return total
+        summed += ((centroids[j, a] - centroids[j, b]) * features[j].metric) ** 2
+    return summed
 
 
 @kernel
-def challenge(features: Array, centroids: Array, k: int, squared: float, notes: Array) -> None:
+def challenge(features: Records, centroids: Array, k: int, squared: float, notes: Records) -> None:
     """Offer the challenger an event whose nearest centroid is `squared` away."""
     to_challenger = 0.0
     for j in range(len(features)):
@@ -172,26 +176,26 @@ def challenge(features: Array, centroids: Array, k: int, squared: float, notes: 
 
 
 @kernel
-def _promote(features: Array, centroids: Array, k: int) -> None:
+def _promote(features: Records, centroids: Array, k: int) -> None:
     """Of the k + 1 centroids, merge the two whose merging adds the least inertia (Ward's rule).
 
     The challenger's distance is capped, so that outliers win no place by being far.
     """
-    keep, drop, least, total = 0, 0, np.inf, 0.0
+    keep, drop, least, summed = 0, 0, np.inf, 0.0
     for a in range(k):
-        total += centroids[WEIGHT, a]
+        summed += centroids[WEIGHT, a]
         for b in range(a):
-            first, second = centroids[WEIGHT, a], centroids[WEIGHT, b]
-            cost = first * second / (first + second + 1e-300)
+            one, other = centroids[WEIGHT, a], centroids[WEIGHT, b]
+            cost = one * other / (one + other + 1e-300)
             cost *= _squared_between(features, centroids, a, b)
             if cost < least:
-                keep, drop, least = (a, b, cost) if first >= second else (b, a, cost)
+                keep, drop, least = (a, b, cost) if one >= other else (b, a, cost)
     gain = np.inf
     for c in range(k):
         if centroids[WEIGHT, c] > 0:
             gain = min(gain, _squared_between(features, centroids, c, k))
     weight = centroids[WEIGHT, k]
-    if weight * gain <= least or (weight < LEAST_SHARE * total and least > weight * len(features)):
+    if weight * gain <= least or (weight < LEAST_SHARE * summed and least > weight * len(features)):
         return
     centroids[WEIGHT, keep] += centroids[WEIGHT, drop]
     share = centroids[WEIGHT, drop] / centroids[WEIGHT, keep]
@@ -203,7 +207,7 @@ def _promote(features: Array, centroids: Array, k: int) -> None:
 
 @kernel
 def seed(
-    features: Array, centroids: Array, count: int, k: int, chance: np.uint64, near: Array
+    features: Records, centroids: Array, count: int, k: int, chance: np.uint64, near: Array
 ) -> float:
     """k-means++ among the `count` events in the columns, then one step of Lloyd's algorithm.
 
@@ -211,7 +215,7 @@ def seed(
     mean squared distance from an event to the nearest other seed.
     """
     for i in range(count):
-        near[0, i] = 1e200
+        near[0, i], near[1, i] = 1e200, 0.0
     chosen, potential = 0, 1e200 * count
     while chosen < min(k, count) and potential > 0:
         best, least = chosen, np.inf

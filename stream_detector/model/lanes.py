@@ -1,8 +1,9 @@
 """Eight numbers at a time, as the processor's vector instructions take them.
 
-numba leaves loops as short as ours scalar. In `for at in spans(n)`, `array[at]` is a vector of up
-to eight elements, on which arithmetic, comparisons, `&`, `|`, `abs`, `min` and `max` work. It can't
-be branched on: use `where`, and the reductions below. Uncompiled, a span is one plain index.
+numba leaves loops as short as ours scalar. In `for at in spans(n)`, `array[at]` is a vector of
+eight elements, on which arithmetic, comparisons, `&`, `|`, `abs`, `min` and `max` work. It can't be
+branched on: use `where`, and the reductions below, which leave out the lanes from n on. The array
+must have room for whole vectors. `at` may also be one plain index, as it always is uncompiled.
 """
 
 import operator
@@ -13,7 +14,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils, imputils
 from numba.core.typing import templates
-from numba.extending import lower_builtin, lower_cast, models, register_model
+from numba.extending import lower_builtin, lower_cast, models, register_model, type_callable
 
 WIDTH = 8
 Lanes = Any  # one number or flag, or a vector of them
@@ -24,8 +25,17 @@ def spans(count: int) -> Any:
     return range(count)
 
 
+def padded(array: Any, at: Span) -> Lanes:
+    """`array[at]` for doubles without room for whole vectors: NaN past the end."""
+    return array[at]
+
+
 def where(flags: Lanes, chosen: Lanes, otherwise: Lanes) -> Lanes:
     return chosen if flags else otherwise
+
+
+def root(values: Lanes) -> Lanes:
+    return values**0.5
 
 
 def total(at: Span, values: Lanes) -> float:
@@ -63,6 +73,7 @@ class _Spans(types.SimpleIteratorType):
 
 
 REALS, FLAGS = _Vector("reals", ir.DoubleType()), _Vector("flags", ir.IntType(1))
+FLAG = types.uint8  # as stored
 SPAN = _Span("span")
 SPANS = _Spans("spans", SPAN)
 INDICES = ir.VectorType(cgutils.int32_t, WIDTH)
@@ -82,7 +93,7 @@ register_struct(_Span, start=types.intp, end=types.intp)
 register_struct(_Spans, start=types.EphemeralPointer(types.intp), end=types.intp)
 
 
-def compiled(function: Any, result: Any, *parameters: Any) -> Callable[[Any], None]:
+def compiled(function: Any, result: Any, *parameters: Any) -> Callable[[Any], Any]:
     """Give compiled code this form of `function`, as `build(builder, *arguments)` writes it.
 
     A number or a switch is spread over all lanes where a vector is wanted.
@@ -102,9 +113,10 @@ def compiled(function: Any, result: Any, *parameters: Any) -> Callable[[Any], No
                     return result(*parameters)
             return None
 
-    def register(build: Any) -> None:
+    def register(build: Any) -> Any:
         templates.infer_global(function)(Template)
         lower_builtin(function, *parameters)(lambda _, builder, __, given: build(builder, *given))
+        return build
 
     return register
 
@@ -133,31 +145,25 @@ def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
 
 
-def _masked(builder: Any, verb: str, row: Any, span: Any, vector: Any) -> Any:
-    place = builder.gep(row, [builder.extract_value(span, 0)])
-    element = vector.type.element
-    name = f"llvm.masked.{verb}.v{WIDTH}{element.intrinsic_name}.p0"
-    where_to = (place, cgutils.int32_t(1), _live(builder, span))
-    if verb == "load":
-        return _call(builder, name, vector.type, *where_to, vector)
-    return _call(builder, name, ir.VoidType(), vector, *where_to)
+def _vector_at(context: Any, builder: Any, place: Any, element: Any) -> Any:
+    kind = ir.VectorType(context.get_data_type(element), WIDTH)
+    return builder.bitcast(place, kind.as_pointer())
 
 
-def load(context: Any, builder: Any, row: Any, element: Any, span: Any) -> Any:
-    """A span of the elements at `row`, as flags or as doubles. Lanes past the end are 0."""
-    zeros = ir.VectorType(context.get_data_type(element), WIDTH)(None)
-    vector = _masked(builder, "load", row, span, zeros)
-    if element == types.boolean:
-        return builder.icmp_unsigned("!=", vector, zeros)
-    widen = builder.uitofp if isinstance(element, types.Integer) else builder.fpext
+def load(context: Any, builder: Any, place: Any, element: Any) -> Any:
+    """The elements from `place` on, as flags or as doubles."""
+    vector = builder.load(_vector_at(context, builder, place, element), align=1)
+    if element == FLAG:
+        return builder.icmp_unsigned("!=", vector, vector.type(None))
+    widen = builder.sitofp if isinstance(element, types.Integer) else builder.fpext
     return widen(vector, REALS.llvm)
 
 
-def store(context: Any, builder: Any, row: Any, element: Any, span: Any, vector: Any) -> None:
-    narrow = builder.fptoui if isinstance(element, types.Integer) else builder.fptrunc
-    narrow = builder.zext if element == types.boolean else narrow
-    stored = narrow(vector, ir.VectorType(context.get_data_type(element), WIDTH))
-    _masked(builder, "store", row, span, stored)
+def store(context: Any, builder: Any, place: Any, element: Any, vector: Any) -> None:
+    narrow = builder.fptosi if isinstance(element, types.Integer) else builder.fptrunc
+    narrow = builder.zext if element == FLAG else narrow
+    target = _vector_at(context, builder, place, element)
+    builder.store(narrow(vector, target.type.pointee), target, align=1)
 
 
 @templates.infer_global(operator.getitem)
@@ -170,16 +176,35 @@ class _SpanOfArray(templates.AbstractTemplate):
         return None
 
 
+def _place(context: Any, builder: Any, signature: Any, given: Any) -> Any:
+    data = context.make_array(signature.args[0])(context, builder, given[0]).data
+    start = builder.extract_value(given[1], 0) if signature.args[1] == SPAN else given[1]
+    return builder.gep(data, [start])
+
+
 @lower_builtin(operator.getitem, types.Array, _Span)
 @lower_builtin(operator.setitem, types.Array, _Span, _Vector)
 def _span_of_array(context: Any, builder: Any, signature: Any, given: Any) -> Any:
-    kind, (array, *rest) = signature.args[0], given
-    row = context.make_array(kind)(context, builder, array).data
-    return (load if len(rest) == 1 else store)(context, builder, row, kind.dtype, *rest)
+    place, access = _place(context, builder, signature, given), store if given[2:] else load
+    return access(context, builder, place, signature.args[0].dtype, *given[2:])
+
+
+@type_callable(padded)
+def _type_padded(_: Any) -> Any:
+    return lambda array, at: REALS if at == SPAN else array.dtype
+
+
+@lower_builtin(padded, types.Array, types.Any)
+def _padded(context: Any, builder: Any, signature: Any, given: Any) -> Any:
+    place = _place(context, builder, signature, given)
+    if signature.args[1] != SPAN:
+        return builder.load(place)
+    rest = (cgutils.int32_t(1), _live(builder, given[1]), REALS.llvm(float("nan")))
+    return _call(builder, f"llvm.masked.load.v{WIDTH}f64.p0", REALS.llvm, place, *rest)
 
 
 @compiled(spans, SPANS, types.intp)
-def _spans(builder: Any, count: Any) -> Any:
+def make_spans(builder: Any, count: Any) -> Any:
     start = cgutils.alloca_once_value(builder, count.type(0))
     return cgutils.make_anonymous_struct(builder, (start, count))
 
@@ -192,6 +217,12 @@ def _next_span(_: Any, builder: Any, __: Any, given: Any, result: Any) -> None:
     result.set_valid(builder.icmp_signed("<", start, end))
     result.yield_(cgutils.make_anonymous_struct(builder, (start, end)))
     builder.store(builder.add(start, start.type(WIDTH)), counter)
+
+
+@compiled(operator.add, SPAN, SPAN, types.intp)
+def _shifted(builder: Any, span: Any, by: Any) -> Any:
+    ends = [builder.add(end, by) for end in cgutils.unpack_tuple(builder, span)]
+    return cgutils.make_anonymous_struct(builder, ends)
 
 
 def _larger(builder: Any, a: Any, b: Any) -> Any:
@@ -231,7 +262,6 @@ def _first(builder: Any, span: Any, flags: Any) -> Any:
 
 def _register_operators() -> None:
     build = ir.IRBuilder
-    compiled(where, types.float64, types.boolean, types.float64, types.float64)(build.select)
     arithmetic = {"add": build.fadd, "sub": build.fsub, "mul": build.fmul, "truediv": build.fdiv}
     for name, instruction in (*arithmetic.items(), ("and", build.and_), ("or", build.or_)):
         kind = REALS if name in arithmetic else FLAGS
@@ -244,6 +274,7 @@ def _register_operators() -> None:
         )
     compiled(operator.neg, REALS, REALS)(build.fneg)
     compiled(abs, REALS, REALS)(lambda b, x: _call(b, f"llvm.fabs.v{WIDTH}f64", x.type, x))
+    compiled(root, REALS, REALS)(lambda b, x: _call(b, f"llvm.sqrt.v{WIDTH}f64", x.type, x))
     compiled(max, REALS, REALS, REALS)(_larger)
     compiled(min, REALS, REALS, REALS)(_smaller)
     compiled(where, REALS, FLAGS, REALS, REALS)(build.select)
@@ -251,4 +282,14 @@ def _register_operators() -> None:
     compiled(largest, types.float64, SPAN, REALS)(_folded(_larger, -float("inf")))
 
 
+def _register_scalar_forms() -> None:
+    real, index = types.float64, types.intp
+    compiled(where, real, types.boolean, real, real)(ir.IRBuilder.select)
+    compiled(root, real, real)(lambda builder, x: _call(builder, "llvm.sqrt.f64", x.type, x))
+    compiled(how_many, index, index, types.boolean)(lambda b, at, flag: b.zext(flag, at.type))
+    for reduction in (total, largest):
+        compiled(reduction, real, index, real)(lambda _, at, value: value)
+
+
 _register_operators()
+_register_scalar_forms()

@@ -3,11 +3,14 @@
 These are the state format: a change to a stored record needs a new format and a migration.
 """
 
+import struct
 from typing import Any, NamedTuple
 
 import numpy as np
 
 Array = np.ndarray
+# numba compiles a kernel again for each constant argument, unless it is a numpy scalar.
+Switch, Index = bool | np.bool_, Any
 Record = Any  # one element of a structured array; writing to its fields changes the array
 
 AUTO, KMEANS, MINIBATCH, GAUSSIAN, MULTIVARIATE, MIXTURE, PCA, FOREIGN = range(8)
@@ -37,6 +40,18 @@ BINS_PER_DAY = 86_400 // BIN_SECONDS
 
 def record(**fields: Any) -> np.dtype:
     return np.dtype((np.record, np.dtype(list(fields.items()), align=True)))
+
+
+def grouped(kind: np.dtype, width: int) -> np.dtype:
+    """`width` records of this kind, stored field by field. numba has no nested flags: u1 is one."""
+    stored = {name: "u1" if kind[name] == "?" else kind[name] for name in kind.names or ()}
+    return record(**{name: (of, (width,)) for name, of in stored.items()})
+
+
+def packing(kind: np.dtype, first: str, last: str) -> struct.Struct:
+    """Reads and writes a run of a record's fields ten times as fast as numpy does."""
+    names = kind.names or ()
+    return struct.Struct("".join(kind[n].char for n in names[names.index(first) : names.index(last) + 1]))
 
 
 SHARED = record(
@@ -125,11 +140,15 @@ FEATURE = record(
     residual="f4",  # moving average of the deviation from the daily profile
     residual_spread="f4",
     raw_spread="f4",  # of that deviation itself
-    records=("f4", 4),  # the farthest it and its average have been, up and down
-    run="u4",
-    longest_run="u4",
-    count="u4",
+    raw_up="f4",  # records: the farthest that it and its average have been, each way
+    raw_down="f4",
+    residual_up="f4",
+    residual_down="f4",
+    run="i4",
+    longest_run="i4",
+    count="i4",
     judged="?",
+    related="?",
     shifted="?",
     jumped="?",
 )
@@ -241,6 +260,7 @@ NOTE = record(
     scale="f8",  # 0 if the feature can't be judged
     deviation="f8",
     whitened="f8",
+    off_centre="f8",  # from the centroid that has learnt the event
     strain="f8",
     level="f8",
     offset="f8",
@@ -251,6 +271,7 @@ NOTE = record(
     expected="f8",  # these three explain a view
     width="f8",
     share="f8",
+    drifted="?",
 )
 
 # What the views made of the current event, and the limits that apply to it.
@@ -282,6 +303,7 @@ VERDICT = record(
     own="?",  # judged by the key's own model, not the population's
     series="?",  # the key reports often or regularly enough to have a course
     has_profile="?",
+    beyond_record="?",
     muted="?",
     may_alert="?",
     may_learn="?",
@@ -293,7 +315,7 @@ class Tables(NamedTuple):
 
     keys: Array  # KEY
     due: Array  # the clock time at which to look at a key that has not reported
-    features: Array  # (slots, d) FEATURE
+    features: Array  # (slots, groups) FEATURE
     tails: Array  # (slots, views) TAIL
     centroids: Array  # (slots, d + extra rows, lanes); until seeding, the first events
     covariance: Array  # (slots, layers, d, block width)
@@ -306,7 +328,7 @@ class Model(NamedTuple):
     """One slot of the tables, and the scratch space in which it judges an event."""
 
     key: Record
-    features: Array
+    features: Any  # fields.Records, like the notes
     tails: Array
     centroids: Array
     covariance: Array
@@ -314,7 +336,7 @@ class Model(NamedTuple):
     bins: Array
     plan: Record
     verdict: Record
-    notes: Array
+    notes: Any
     near: Array
     factor: Array
     filters: Array
@@ -333,7 +355,7 @@ class Context(NamedTuple):
     index: Array  # from hash to slot
     call: Array
     verdict: Array
-    notes: Array  # (d + categorical fields,) NOTE
+    notes: Array  # NOTE in groups: the features', then the categorical fields'
     near: Array  # (2, lanes): squared distances to the centroids, and a spare row
     factor: Array  # (d, block width): room to factor the covariance of an incomplete event
     reasons: Array

@@ -5,9 +5,9 @@ The baseline follows drift, but stands still while its feature is off it.
 
 import math
 
-import numpy as np
-
 from stream_detector.model.compiling import hot, kernel
+from stream_detector.model.fields import Records, across
+from stream_detector.model.lanes import Lanes, how_many, largest, where
 from stream_detector.model.layout import Array, Record
 
 SPREAD_PER_MEAN_DEVIATION = 1.25  # for a Gaussian
@@ -23,13 +23,13 @@ MOST_LEAD = 3.0  # spreads by which a drifting baseline may lead the rest of the
 
 
 @hot
-def frozen(feature: Record, value: float) -> bool:
+def informative(feature: Record, value: Lanes) -> Lanes:
     """A value that a lively feature repeats says nothing about its level."""
-    return value == feature.last and feature.repeats < 0.2
+    return (value != feature.last) | (feature.repeats >= 0.2)
 
 
 @hot
-def level_width(feature: Record) -> float:
+def level_width(feature: Record) -> Lanes:
     """The spread of the moving average, widened for a feature that is young or wanders."""
     least = math.sqrt(STEP / (2 - STEP)) * feature.spread
     wander = max(1 - feature.step_spread * feature.scale / MEAN_STEP_OF_NOISE, 0.0)
@@ -38,25 +38,24 @@ def level_width(feature: Record) -> float:
 
 
 @hot
-def level_offset(features: Array, notes: Array) -> float:
+def level_offset(features: Records, notes: Records) -> float:
     """The largest offset of a level. Notes each level and its offset."""
-    largest = 0.0
-    for j in range(len(features)):
-        feature, note = features[j], notes[j]
-        if note.scale > 0:
-            level, bound = np.float64(feature.level), CLIP * feature.spread
-            note.raw = min(max(note.value - feature.origin - feature.usual, -bound), bound)
-            if not frozen(feature, note.value):
-                level += STEP * (note.raw - level)
-            note.level, note.offset = level, abs(level) * feature.level_scale
-            if feature.shifted and note.offset > BACK:
-                note.offset = max(note.offset, 1.05 * FLAGGED)
-            largest = max(largest, note.offset)
-    return largest
+    farthest = 0.0
+    for at in across(features):
+        feature, note = features[at], notes[at]
+        judged, bound = note.scale > 0, CLIP * feature.spread
+        note.raw = raw = min(max(note.value - feature.origin - feature.usual, -bound), bound)
+        moves = judged & informative(feature, note.value)
+        note.level = level = feature.level + where(moves, STEP * (raw - feature.level), 0.0)
+        offset = abs(level) * feature.level_scale
+        offset = where(feature.shifted & (offset > BACK), max(offset, 1.05 * FLAGGED), offset)
+        note.offset = offset
+        farthest = max(farthest, largest(at, where(judged, offset, 0.0)))
+    return farthest
 
 
 @kernel
-def explain_level(features: Array, notes: Array) -> None:
+def explain_level(features: Records, notes: Records) -> None:
     for j in range(len(features)):
         feature, note = features[j], notes[j]
         if note.scale > 0:
@@ -66,27 +65,29 @@ def explain_level(features: Array, notes: Array) -> None:
 
 @hot
 def follow_level(
-    features: Array, centroids: Array, notes: Array, key: Record, may_learn: bool
+    features: Records, centroids: Array, notes: Records, key: Record, may_learn: bool
 ) -> None:
     """Take over the noted levels, and move each baseline that may move."""
     rate, slower = 1 / min(key.weight, BASELINE_MEMORY), 1 / min(key.weight, SPREAD_MEMORY)
-    for j in range(len(features)):
-        feature, note = features[j], notes[j]
-        if note.scale == 0:
-            continue
-        feature.level = note.level
-        feature.shifted = note.offset > FLAGGED
+    accepting, drifted = key.withheld < 0, 0
+    for at in across(features):
+        feature, note = features[at], notes[at]
+        judged, absent = note.scale > 0, note.scale == 0
         outside = abs(note.deviation) > MOST_LEAD * feature.spread
-        feature.jumped = outside and (
-            feature.jumped or abs(note.value - feature.last) > JUMP * feature.step_spread
-        )
-        if not may_learn or ((note.offset > OFF or feature.jumped) and key.withheld >= 0):
-            continue
-        feature.usual += rate * note.raw
-        feature.level = level = note.level - rate * note.raw
-        feature.level_spread += slower * (abs(level) - feature.level_spread)
-        if outside and feature.leap < feature.spread:  # it has drifted there: it never leaps
-            _catch_up(feature, centroids[j])
+        leaps = abs(note.value - feature.last) > JUMP * feature.step_spread
+        jumped = (outside & leaps) | (feature.jumped & (outside | absent))
+        feature.shifted, feature.jumped = note.offset > FLAGGED, jumped
+        moves = judged & may_learn & ((where(jumped, math.inf, note.offset) <= OFF) | accepting)
+        step = where(moves, rate * note.raw, 0.0)
+        feature.usual += step
+        feature.level = level = note.level - step
+        feature.level_spread += where(moves, slower * (abs(level) - feature.level_spread), 0.0)
+        # A feature that never leaps can only have drifted there.
+        note.drifted = drifts = moves & outside & (feature.leap < feature.spread)
+        drifted += how_many(at, drifts)
+    for j in range(len(features) if drifted else 0):
+        if notes[j].drifted:
+            _catch_up(features[j], centroids[j])
 
 
 @kernel

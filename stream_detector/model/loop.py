@@ -19,12 +19,24 @@ from stream_detector.model import (
     pace,
     roster,
 )
-from stream_detector.model.compiling import entry
-from stream_detector.model.layout import FLEET, FOREIGN, POPULATION, Array, Context, Model, Tables
+from stream_detector.model.compiling import entry, hot
+from stream_detector.model.fields import Records
+from stream_detector.model.layout import (
+    FLEET,
+    FOREIGN,
+    POPULATION,
+    Array,
+    Context,
+    Index,
+    Model,
+    Record,
+    Tables,
+)
 from stream_detector.model.memory import prefetch
 
 POPULATION_WARMUP = 200
 CACHED_SLOTS = 100  # more than these no longer fit the processor's nearest caches
+LOOKAHEAD = 4  # events
 
 
 def build(is_auto: bool) -> Callable[..., None]:
@@ -40,34 +52,27 @@ def build(is_auto: bool) -> Callable[..., None]:
         `bands` (n or 0, 3, d). The last two are filled in.
         """
         plan, shared, call = context.plan[0], context.shared[0], context.call[0]
-        verdict, notes, log = context.verdict[0], context.notes, context.incidents
-        keys, index, d = tables.keys, context.index, values.shape[1]
-        population, mask = keys[POPULATION], np.uint64(len(index) - 1)
+        keys, verdict, log, d = tables.keys, context.verdict[0], context.incidents, values.shape[1]
+        population, notes = keys[POPULATION], Records(context.notes, d + texts.shape[1])
         while call.row < len(events):
-            if call.reasons == len(context.reasons) or call.incidents + 2 * shared.slots + 4 > len(
-                log
-            ):
+            most_lines = call.incidents + 2 * shared.slots + 4
+            if call.reasons == len(context.reasons) or most_lines > len(log):
                 return
+            if shared.slots > CACHED_SLOTS and call.row + LOOKAHEAD < len(events):
+                _prefetch(events[np.uint64(call.row) :], context.index, tables)
             at = np.uint64(call.row)
-            if shared.slots > CACHED_SLOTS and call.row + 4 < len(events):
-                place = events[at + np.uint64(4)].hash & mask
-                prefetch(index[place : place + np.uint64(1)])
-                soon = np.uint64(index[events[at + np.uint64(1)].hash & mask])
-                prefetch(keys[soon : soon + np.uint64(1)])
-                prefetch(tables.features[soon])
-                prefetch(tables.tails[soon])
-                prefetch(tables.centroids[soon])
-                prefetch(tables.covariance[soon])
-
             row, call.time = events[at], events[at].time
-            slot = np.int64(index[directory.place_of(index, keys, row.hash)])
+            foreign_score = row.distance if plan.method == FOREIGN else 0.0
+            _clear(row)
+
+            slot: Index = np.int64(context.index[directory.place_of(context.index, keys, row.hash)])
             if call.learn:
                 if slot == directory.ABSENT:
                     if shared.slots == len(keys) and shared.slots <= plan.max_keys:
                         return
                     slot, row.admitted = roster.admit(row.hash, tables, context), True
                 roster.arrive(keys[np.uint64(slot)], slot, shared, call, log)
-            key, known = keys[np.uint64(slot)], slot != directory.ABSENT
+            key, known, row.slot = keys[np.uint64(slot)], slot != directory.ABSENT, slot
             ready = known and key.ready
             roster.apply_rules(row.rules, row.local_time, plan, context.rules, verdict)
             verdict.may_learn &= not (plan.frozen and ready)
@@ -75,93 +80,108 @@ def build(is_auto: bool) -> Callable[..., None]:
             if is_auto:
                 daily.place_in_week(row.local_time, tables.bins.shape[1], verdict)
                 pace.note_haste(key, population, verdict)
-            foreign_score = row.distance
-            row.slot, row.warming, row.cluster = slot, True, -1
-            row.distance, row.log_density = 0.0, math.nan
             fleet = context.fleet[: len(context.fleet) * (shared.slots > FLEET)]
 
-            # A key too new to judge itself goes first to the population's model.
-            for turn in range(1 if ready or plan.method == FOREIGN else 0, 1 + known):
-                own, judging = turn == 1, np.uint64(slot * turn)
-                head, features = keys[judging], tables.features[judging]
-                centroids, covariance = tables.centroids[judging], tables.covariance[judging]
-                model = Model(
-                    head, features, tables.tails[judging], centroids, covariance, tables.profile[judging],
-                    tables.bins[judging], plan, verdict, notes, context.near, context.factor, context.filters,
-                )  # fmt: skip
-                moments.deviate(values[at], features, notes, verdict)
+            # A key too new to judge itself goes first to the population's model, then to its own.
+            own = ready or plan.method == FOREIGN
+            while known or not own:
+                model, stale = _model(np.uint64(slot * own), d, notes, tables, context), False
+                moments.deviate(values[at], model.features, notes, verdict)
                 absent = moments.missing(notes, d) if verdict.present < d else 0
                 shared.missing_values += absent * (own and call.learn)
-                verdict.own, verdict.persistence, verdict.allowed = own, 0.0, guard.NOTHING
-
-                stale = False
+                verdict.own, verdict.persistence = own, 0.0
                 if verdict.present and not math.isnan(foreign_score):
                     verdict.distance, verdict.log_density = foreign_score, math.nan
                     method.judge(model)
                     if ready if own else population.ready and len(fleet) > 0:
                         method.conclude(model, texts[at], tables.seen[slot], context.popular)
-                        row.score, row.anomaly, row.warming = verdict.score, verdict.anomaly, False
-                        row.cluster, row.distance = verdict.nearest, verdict.distance
-                        row.log_density = verdict.log_density
+                        _publish(verdict, row)
                         if verdict.anomaly:
-                            reason = context.reasons[call.reasons]
-                            reason.row, reason.kind, reason.population = (
-                                call.row,
-                                verdict.kind,
-                                not own,
-                            )
+                            reason = _next_reason(context.reasons, verdict, call)
                             verdict.feature = method.give_reason(model, reason)
-                            call.reasons += 1
                         if len(bands):
                             method.draw_band(model, bands[at])
                         if call.learn:
-                            episodes.weigh(key, verdict)
-                            if verdict.anomaly:
-                                row.alert = episodes.follow_anomaly(
-                                    key, slot, model.bins, verdict, shared, call, log
-                                )
-                            else:
-                                episodes.follow_calm(key, slot, shared, call, log)
+                            row.alert = episodes.follow(key, slot, model, shared, call, log)
                     if call.learn:
-                        verdict.allowed = guard.permission(
-                            head, features, centroids, notes, plan, verdict
-                        )
+                        verdict.allowed = guard.permission(model)
                         method.learn(model, fleet)
-                        stale = verdict.allowed == guard.EVERYTHING and baseline.refresh_due(head)
+                        learnt = verdict.allowed == guard.EVERYTHING
+                        stale = learnt and baseline.refresh_due(model.key)
                 elif call.learn and verdict.may_learn and absent < d:
-                    if head.seeded:
-                        baseline.learn_slowly(features, covariance, notes, 1 / head.weight)
-                    else:
-                        baseline.gather(head, centroids, notes, d)
-                    stale = head.seeded or head.learnt == plan.first_events
-                    if stale and not head.seeded:
-                        baseline.seed_gaussian(
-                            head, features, centroids, covariance, notes, context.near
-                        )
+                    stale = baseline.learn_unjudged(model)
                 if stale:
-                    baseline.refresh(head, features, centroids, covariance, plan, notes)
-                    if not head.seeded:
-                        baseline.seed_clusters(
-                            head,
-                            features,
-                            centroids,
-                            model.tails,
-                            plan,
-                            context.starts,
-                            context.near,
-                        )
+                    baseline.refresh(model)
+                    if not model.key.seeded:
+                        baseline.seed_clusters(model, context.starts)
                     method.after_refresh(model)
-                population.ready = population.learnt >= POPULATION_WARMUP
+                if own:
+                    break
+                population.ready, own = population.learnt >= POPULATION_WARMUP, True
 
             if call.learn:
                 if is_auto and texts.shape[1] and verdict.may_learn:
                     categories.learn(texts[at], tables.seen[slot], context.popular, plan.memory)
-                tables.due[np.uint64(slot)] = roster.depart(
-                    key, population, row, plan, shared, verdict
-                )
+                due = roster.depart(key, population, row, plan, shared, verdict)
+                tables.due[np.uint64(slot)] = due
                 if roster.sweep_due(shared):
                     roster.sweep(row.local_time, keys, tables.due, context)
             call.row += 1
 
     run.__qualname__ = "run_auto" if is_auto else "run_classic"  # names its cache file
     return entry(run)
+
+
+@hot
+def _prefetch(coming: Array, index: Array, tables: Tables) -> None:
+    """The index entry of a later event, and the model that the next one most likely needs."""
+    mask, one = np.uint64(len(index) - 1), np.uint64(1)
+    place = coming[LOOKAHEAD].hash & mask
+    prefetch(index[place : place + one])
+    slot = np.uint64(index[coming[1].hash & mask])
+    prefetch(tables.keys[slot : slot + one])
+    prefetch(tables.features[slot])
+    prefetch(tables.tails[slot])
+    prefetch(tables.centroids[slot])
+    prefetch(tables.covariance[slot])
+
+
+@hot
+def _model(slot: Index, d: int, notes: Records, tables: Tables, context: Context) -> Model:
+    return Model(
+        key=tables.keys[slot],
+        features=Records(tables.features[slot], d),
+        tails=tables.tails[slot],
+        centroids=tables.centroids[slot],
+        covariance=tables.covariance[slot],
+        profile=tables.profile[slot],
+        bins=tables.bins[slot],
+        plan=context.plan[0],
+        verdict=context.verdict[0],
+        notes=notes,
+        near=context.near,
+        factor=context.factor,
+        filters=context.filters,
+    )
+
+
+@hot
+def _clear(row: Record) -> None:
+    """The result of an event that no model judges."""
+    row.score, row.anomaly, row.alert, row.warming = 0.0, False, False, True
+    row.cluster, row.distance, row.log_density, row.admitted = -1, 0.0, math.nan, False
+
+
+@hot
+def _publish(verdict: Record, row: Record) -> None:
+    row.score, row.anomaly, row.warming = verdict.score, verdict.anomaly, False
+    row.cluster, row.distance = verdict.nearest, verdict.distance
+    row.log_density = verdict.log_density
+
+
+@hot
+def _next_reason(reasons: Array, verdict: Record, call: Record) -> Record:
+    reason = reasons[call.reasons]
+    reason.row, reason.kind, reason.population = call.row, verdict.kind, not verdict.own
+    call.reasons += 1
+    return reason

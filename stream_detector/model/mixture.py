@@ -8,6 +8,7 @@ import math
 import numpy as np
 
 from stream_detector.model.compiling import kernel
+from stream_detector.model.fields import Records
 from stream_detector.model.kmeans import WEIGHT
 from stream_detector.model.layout import Array, Record
 
@@ -17,7 +18,7 @@ PRIOR_EVENTS = 2.0
 
 
 @kernel
-def variance(features: Array, centroids: Array, j: int, c: int) -> float:
+def variance(features: Records, centroids: Array, j: int, c: int) -> float:
     """A component with few events borrows from the feature's overall variance."""
     overall = np.float64(features[j].spread) ** 2
     borrowed = (PRIOR_EVENTS / (PRIOR_EVENTS + centroids[WEIGHT, c])) ** 2
@@ -26,12 +27,12 @@ def variance(features: Array, centroids: Array, j: int, c: int) -> float:
 
 @kernel
 def judge(
-    features: Array,
+    features: Records,
     centroids: Array,
     k: int,
     least_weight: float,
     verdict: Record,
-    notes: Array,
+    notes: Records,
     near: Array,
 ) -> float:
     """Set the log density and the likeliest component; leave log densities in `near[1]`.
@@ -69,7 +70,7 @@ def judge(
 
 @kernel
 def learn(
-    features: Array, centroids: Array, k: int, trust: float, notes: Array, near: Array
+    features: Records, centroids: Array, k: int, trust: float, notes: Records, near: Array
 ) -> None:
     """Share the event among the components by their responsibility for it. Follows `judge`."""
     likeliest, total, d = -math.inf, 0.0, len(features)

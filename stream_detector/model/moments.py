@@ -2,38 +2,45 @@
 
 import math
 
-import numpy as np
-
 from stream_detector.model.compiling import hot, kernel
+from stream_detector.model.fields import Records, across
+from stream_detector.model.lanes import Lanes, how_many, largest, padded, root, where
 from stream_detector.model.layout import LARGEST_VALUE, Array, Record
 
 CLIP = 5.0  # an event outside the known range is learnt as if no more than this many spreads out
 LEAST_COUNT = 8  # values of a feature before it is judged
+MOST_COUNT = 2.0**30
 UNVARIED_SPREAD = 1e-3  # of its size, for a feature that has never varied
 LEAST_SPREAD = 1e-30
 
 
 @hot
-def deviate(event: Array, features: Array, notes: Array, verdict: Record) -> None:
+def _outside(feature: Record, value: Lanes) -> Lanes:
+    position = value - feature.origin
+    return (position < feature.low) | (position > feature.high)
+
+
+@hot
+def deviate(event: Array, features: Records, notes: Records, verdict: Record) -> None:
     """Note each value (NaN if it is missing), its scale and its deviation from the mean."""
     judged, farthest = 0, CLIP
-    for j in range(len(features)):
-        feature, note, value = features[j], notes[j], event[j]
-        if abs(value) <= LARGEST_VALUE and feature.judged:
-            note.value, note.scale, note.deviation = value, feature.scale, value - feature.average
-            judged += 1
-            spreads = abs(note.deviation) * note.scale
-            if spreads > farthest and feature.variance > 0:
-                known = feature.low <= value - feature.origin <= feature.high
-                farthest = farthest if known else spreads
-        else:
-            note.value = value if abs(value) <= LARGEST_VALUE else math.nan
-            note.scale = note.deviation = 0.0
+    for at in across(features):
+        feature, note, value = features[at], notes[at], padded(event, at)
+        finite = abs(value) <= LARGEST_VALUE
+        usable = finite & feature.judged
+        scale = where(usable, feature.scale, 0.0)
+        deviation = where(usable, value - feature.average, 0.0)
+        note.value, note.scale, note.deviation = where(finite, value, math.nan), scale, deviation
+        judged += how_many(at, usable)
+        spreads = abs(deviation) * scale
+        if how_many(at, spreads > farthest):
+            new = (feature.variance > 0) & _outside(feature, value)
+            farthest = max(farthest, largest(at, where(new, spreads, 0.0)))
     verdict.present, verdict.farthest = judged, farthest
 
 
 @kernel
-def missing(notes: Array, d: int) -> int:
+def missing(notes: Records, d: int) -> int:
     count = 0
     for j in range(d):
         count += math.isnan(notes[j].value)
@@ -41,41 +48,41 @@ def missing(notes: Array, d: int) -> int:
 
 
 @hot
-def learn_moments(features: Array, notes: Array, rate: float, farthest: float) -> None:
+def learn_moments(features: Records, notes: Records, rate: float, farthest: float) -> None:
     """Welford's update with forgetting. Notes the deviations as they were learnt.
 
     A far event is pulled in as a whole, so that the relations between features survive.
     """
     pull = CLIP / farthest
-    for j in range(len(features)):
-        feature, note = features[j], notes[j]
-        if math.isnan(note.value):
-            continue
-        if not feature.low < note.value - feature.origin < feature.high:
-            _widen(feature, note.value)
-        count = feature.count = min(feature.count + 1, 2**31)
-        own_rate = rate if count * rate > 0.999 else 1 / count
-        deviation = note.deviation = pull * (note.value - feature.average)
+    for at in across(features):
+        feature, note, value = features[at], notes[at], notes[at].value
+        present = abs(value) <= LARGEST_VALUE
+        if how_many(at, _outside(feature, value) | (present & (feature.count == 0))):
+            _widen(feature, value, present)
+        feature.count = count = min(feature.count + where(present, 1.0, 0.0), MOST_COUNT)
+        own_rate = where(present, where(count * rate > 0.999, rate, 1 / count), 0.0)
+        note.deviation = deviation = where(present, pull * (value - feature.average), 0.0)
         feature.average += own_rate * deviation
         feature.variance = (1 - own_rate) * (feature.variance + own_rate * deviation * deviation)
 
 
 @hot
-def _widen(feature: Record, value: float) -> None:
+def _widen(feature: Record, value: Lanes, present: Lanes) -> None:
     """One value at most doubles the known range."""
-    if feature.count == 0:
-        feature.average = feature.origin = value
-    position, span = value - feature.origin, np.float64(feature.high - feature.low)
-    span = span if feature.count > LEAST_COUNT and span > 0 else np.inf
+    is_first = present & (feature.count == 0)
+    feature.average = where(is_first, value, feature.average)
+    feature.origin = where(is_first, value, feature.origin)
+    position, span = where(present, value - feature.origin, 0.0), feature.high - feature.low
+    span = where((feature.count > LEAST_COUNT) & (span > 0), span, math.inf)
     feature.high = max(feature.high, min(position, feature.high + span))
     feature.low = min(feature.low, max(position, feature.low - span))
 
 
 @hot
-def spread_of(feature: Record) -> float:
-    if feature.variance > 0:
-        return max(math.sqrt(feature.variance), 1e-14 * abs(feature.average), LEAST_SPREAD)
-    return max(UNVARIED_SPREAD * abs(feature.average), 1e-9)
+def spread_of(feature: Record) -> Lanes:
+    size = abs(feature.average)
+    varied = max(root(feature.variance), max(1e-14 * size, LEAST_SPREAD))
+    return where(feature.variance > 0, varied, max(UNVARIED_SPREAD * size, 1e-9))
 
 
 @kernel

@@ -6,9 +6,8 @@ measured against the mean variance of the dropped components, as in probabilisti
 
 import math
 
-import numpy as np
-
 from stream_detector.model.compiling import kernel
+from stream_detector.model.fields import Records
 from stream_detector.model.gaussian import LEAST_RIDGE, MOMENTS
 from stream_detector.model.layout import Array
 
@@ -17,7 +16,7 @@ MOST_SWEEPS = 12
 
 
 @kernel
-def judge(features: Array, covariance: Array, notes: Array) -> float:
+def judge(features: Records, covariance: Array, notes: Records) -> float:
     """The squared distance. A missing feature stands at its mean."""
     d, width = covariance.shape[1:]
     total = 0.0
@@ -31,20 +30,21 @@ def judge(features: Array, covariance: Array, notes: Array) -> float:
 
 
 @kernel
-def decompose(features: Array, covariance: Array, kept: float, weight: float, notes: Array) -> None:
+def decompose(features: Records, covariance: Array, kept: float, weight: float, notes: Records) -> None:
     """Make each row of PROJECTION a component, divided by the spread that it is judged against."""
     d, width = covariance.shape[1:]
     for start in range(0, d, width):
         size = min(width, d - start)
-        block = features[start : start + size]
         matrix = covariance[ROTATED, start : start + size]
         axes = covariance[PROJECTION, start : start + size]
         for a in range(size):
             for b in range(a):
-                scaled = covariance[MOMENTS, start + a, b] * block[a].metric * block[b].metric
+                scaled = covariance[MOMENTS, start + a, b] * features[start + a].metric
+                scaled *= features[start + b].metric
                 matrix[a, b] = matrix[b, a] = scaled
                 axes[a, b] = axes[b, a] = 0.0
-            matrix[a, a], axes[a, a] = (np.float64(block[a].metric) * block[a].spread) ** 2, 1.0
+            feature = features[start + a]
+            matrix[a, a], axes[a, a] = (feature.metric * feature.spread) ** 2, 1.0
         diagonalise(matrix, axes, size)
 
         total = 0.0
@@ -63,7 +63,7 @@ def decompose(features: Array, covariance: Array, kept: float, weight: float, no
         for a in range(size):
             variance = matrix[a, a] if notes[a].share else dropped_variance / dropped
             for b in range(size):
-                axes[a, b] *= block[b].metric / math.sqrt(max(variance, 0.0) + ridge)
+                axes[a, b] *= features[start + b].metric / math.sqrt(max(variance, 0.0) + ridge)
 
 
 @kernel

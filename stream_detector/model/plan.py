@@ -4,6 +4,7 @@ import math
 import zoneinfo
 from datetime import datetime
 from statistics import NormalDist
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -33,6 +34,22 @@ def first_events(settings: Settings) -> int:
     """How many events seed a model. `auto` can mend a poor start, so it keeps fewer."""
     wanted = 32 if settings.method in CLUSTER_METHODS else 16
     return min(max(wanted, cluster_count(settings)), max(settings.warmup * 2 // 3, 8))
+
+
+def shape(settings: Settings) -> dict[str, Any]:
+    """The settings that give the state its form or its meaning."""
+    return {
+        "method": settings.method,
+        "clusters": cluster_count(settings),
+        "warmup": first_events(settings),
+        "day_of_week": settings.day_of_week,
+        "scaling": settings.scaling,
+    }
+
+
+def key_patterns(settings: Settings) -> tuple[str, ...]:
+    """In the order of `make_rules`."""
+    return (*(one.keys for one in settings.overrides), *(one.keys for one in settings.maintenance))
 
 
 def make_plan(settings: Settings) -> Array:

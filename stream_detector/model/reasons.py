@@ -7,14 +7,15 @@ or minus the width times a `reach`, the distance at which the view flags.
 import math
 
 from stream_detector.model.compiling import hot, kernel
-from stream_detector.model.layout import TOP_FEATURES, Array, Record
+from stream_detector.model.fields import Records
+from stream_detector.model.layout import TOP_FEATURES, Array, Index, Record, Switch
 
 LEAST_SHARE = 0.01
 EXPECTED, LOW, HIGH = range(3)  # rows of a band
 
 
 @kernel
-def explain_spread(features: Array, notes: Array) -> None:
+def explain_spread(features: Records, notes: Records) -> None:
     """Each feature against its own Gaussian: where every explanation starts."""
     for j in range(len(features)):
         note = notes[j]
@@ -22,24 +23,10 @@ def explain_spread(features: Array, notes: Array) -> None:
 
 
 @kernel
-def share_by_width(notes: Array, d: int) -> None:
+def share_by_width(notes: Records, d: int) -> None:
     for j in range(d):
         if notes[j].scale > 0:
             notes[j].share = ((notes[j].value - notes[j].expected) / notes[j].width) ** 2
-
-
-@kernel
-def mute(filters: Array, notes: Array) -> float:
-    """Take away the shares of deviations that the user has ruled out; return the part left."""
-    total = kept = 0.0
-    for j in range(len(filters)):
-        note = notes[j]
-        total += note.share
-        deviation = note.value - note.expected
-        if deviation * filters[j].direction < 0 or abs(deviation) < filters[j].min_deviation:
-            note.share = 0.0
-        kept += note.share
-    return kept / total if total > 0 else 1.0
 
 
 @hot
@@ -50,7 +37,7 @@ def _low_end(feature: Record, expected: float, half: float) -> float:
 
 
 @kernel
-def draw_band(features: Array, notes: Array, reach: float, band: Array) -> None:
+def draw_band(features: Records, notes: Records, reach: float, band: Array) -> None:
     """Fill `band` (3, d)."""
     for j in range(len(features)):
         if features[j].judged:
@@ -61,7 +48,7 @@ def draw_band(features: Array, notes: Array, reach: float, band: Array) -> None:
 
 @kernel
 def write(
-    features: Array, notes: Array, first: int, end: int, reach: float, tight: bool, reason: Record
+    features: Records, notes: Records, first: Index, end: int, reach: float, tight: Switch, reason: Record
 ) -> int:
     """Put the largest shares among notes `first` to `end` into `reason`; return the top feature.
 

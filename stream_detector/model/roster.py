@@ -4,6 +4,7 @@ import numpy as np
 
 from stream_detector.model import directory, guard, incidents, pace
 from stream_detector.model.compiling import entry, hot, kernel
+from stream_detector.model.fields import Records
 from stream_detector.model.layout import (
     ACCEPTED,
     DORMANT,
@@ -159,7 +160,7 @@ def sweep(local_time: int, keys: Array, due: Array, context: Context) -> None:
 def correct(slot: int, reset: bool, tables: Tables, context: Context) -> None:
     """Forget a key's model, or accept its current level."""
     shared, call = context.shared[0], context.call[0]
-    key, features, centroids = tables.keys[slot], tables.features[slot], tables.centroids[slot]
+    key, features, centroids = tables.keys[slot], Records(tables.features[slot], len(context.filters)), tables.centroids[slot]
     was_stuck = key.kind == STUCK
     incidents.close_incident(
         key, slot, RESET if reset else ACCEPTED, shared, call, context.incidents

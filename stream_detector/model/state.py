@@ -1,17 +1,32 @@
 """The arrays of one detector: their shapes, their growth, and the calls into the loop."""
 
 import functools
+import math
 from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from stream_detector.model import categories, directory, layout, loop, plan, roster
+from stream_detector.model import categories, directory, lanes, layout, loop, plan, roster
+from stream_detector.model.compiling import machine_code
+from stream_detector.model.fields import Records
 from stream_detector.model.layout import Array, Context, Tables
 from stream_detector.settings import Settings
 
 AUTO_BLOCK, CLASSIC_BLOCK = 32, 64  # features whose relations are learnt together
+LEAST_FOR_VECTORS = 3
+CACHE_LINE = 64
 FIRST_SLOTS = 4
 LOG_LINES = 4096
+CALL = layout.packing(layout.CALL, "row", "learn")
+TOTALS = layout.packing(layout.SHARED, "events", "missing_values")
+
+
+class Totals(NamedTuple):
+    events: int
+    slots: int
+    evictions: int
+    missing_values: int
 
 
 @functools.cache
@@ -19,22 +34,39 @@ def _loop(is_auto: bool) -> Callable[..., None]:
     return loop.build(is_auto)
 
 
+def group_width(d: int) -> int:
+    """Few features are kept singly: padding them to a vector would cost more than it gains."""
+    return lanes.WIDTH if d >= LEAST_FOR_VECTORS else 1
+
+
+def _whole(count: int, width: int) -> int:
+    return -(-count // width) * width
+
+
+def _zeros(shape: tuple[int, ...], kind: Any = np.float64) -> Array:
+    """Starts on a cache line, so that no vector straddles two."""
+    size = math.prod(shape) * np.dtype(kind).itemsize
+    memory = np.zeros(size + CACHE_LINE, np.uint8)
+    return np.ndarray(shape, kind, memory, -memory.ctypes.data % CACHE_LINE)
+
+
 def make_tables(settings: Settings, d: int, fields: int, slots: int) -> Tables:
     method = plan.method_code(settings)
     is_auto = method == layout.AUTO
     rows = d + 1 if is_auto else (2 * d if method in (layout.MINIBATCH, layout.MIXTURE) else d) + 4
-    lanes = max(plan.cluster_count(settings) + 3, plan.first_events(settings))
+    columns = _whole(max(plan.cluster_count(settings) + 1, plan.first_events(settings)), lanes.WIDTH)
     layers = {layout.AUTO: 2, layout.MULTIVARIATE: 2, layout.PCA: 4}.get(method, 0)
-    block = min(d, AUTO_BLOCK if is_auto else CLASSIC_BLOCK)
+    width = group_width(d)
+    block = min(_whole(d, width), AUTO_BLOCK if is_auto else CLASSIC_BLOCK)
     bins = layout.BINS_PER_DAY * (7 if settings.day_of_week else 1) if is_auto else 0
     return Tables(
         keys=np.zeros(slots, layout.KEY),
         due=np.zeros(slots),
-        features=np.zeros((slots, d), layout.FEATURE),
+        features=_zeros((slots, _whole(d, width) // width), layout.grouped(layout.FEATURE, width)),
         tails=np.zeros((slots, layout.TAILS if is_auto else 1), layout.TAIL),
-        centroids=np.zeros((slots, rows, lanes)),
-        covariance=np.zeros((slots, layers, d, block)),
-        profile=np.zeros((slots, bins, d), np.float32),
+        centroids=_zeros((slots, rows, columns)),
+        covariance=_zeros((slots, layers, d, block)),
+        profile=_zeros((slots, bins, _whole(d, width)), np.float32),
         bins=np.zeros((slots, bins), layout.BIN),
         seen=np.zeros((slots, fields, categories.LANES), layout.SEEN),
     )
@@ -44,7 +76,7 @@ class State:
     def __init__(
         self, settings: Settings, features: tuple[str, ...], fields: int, slots: int = FIRST_SLOTS
     ) -> None:
-        d = len(features)
+        d, width = len(features), group_width(len(features))
         self.tables = tables = make_tables(settings, d, fields, slots)
         self.context = Context(
             shared=np.zeros(1, layout.SHARED),
@@ -57,15 +89,19 @@ class State:
             index=np.zeros(0, np.int32),
             call=np.zeros(1, layout.CALL),
             verdict=np.zeros(1, layout.VERDICT),
-            notes=np.zeros(d + fields, layout.NOTE),
-            near=np.zeros((2, tables.centroids.shape[2])),
-            factor=np.zeros(tables.covariance.shape[2:]),
+            notes=_zeros((_whole(d + fields, width) // width,), layout.grouped(layout.NOTE, width)),
+            near=_zeros((2, tables.centroids.shape[2])),
+            factor=_zeros(tables.covariance.shape[2:]),
             reasons=np.zeros(LOG_LINES, layout.REASON),
             incidents=np.zeros(0, layout.INCIDENT),
         )
         self.shared, self.call = self.context.shared[0], self.context.call[0]
         self.shared.slots, self.shared.latest = 1, layout.NO_TIME
-        self._run = _loop(settings.method == "auto")
+        self._call_bytes = self.context.call.view(np.uint8).data
+        self._shared_bytes = self.context.shared.view(np.uint8).data
+        self._no_lines = (self.context.reasons[:0], self.context.incidents[:0])
+        self._is_auto = settings.method == "auto"
+        self._loop: Callable[..., None] | None = None
         self.tables.keys[layout.POPULATION].last_time = layout.NO_TIME
         self.reindex()
 
@@ -89,10 +125,13 @@ class State:
         capacity = min(2 * len(self.tables.keys), self.context.plan[0].max_keys + 1)
         for name in Tables._fields:  # one at a time, so that only one is held twice
             old = getattr(self.tables, name)
-            new = np.zeros((capacity, *old.shape[1:]), old.dtype)
+            new = _zeros((capacity, *old.shape[1:]), old.dtype)
             new[: len(old)] = old
             self.tables = self.tables._replace(**{name: new})
         self.reindex()
+
+    def features(self, slots: int | slice) -> Records:
+        return Records(self.tables.features[slots], len(self.context.filters))
 
     def find(self, key_hash: int) -> int:
         """The key's slot, or 0."""
@@ -103,22 +142,46 @@ class State:
         self, values: Array, texts: Array, events: Array, bands: Array, learn: bool
     ) -> tuple[Array, Array]:
         """Fill in `events` and `bands`; return the lines of the reason and incident logs."""
+        if self._loop is None:
+            arguments = (values, texts, events, bands, self.tables, self.context)
+            self._loop = machine_code(_loop(self._is_auto), arguments)
         reasons, incidents, row = [], [], 0
         while True:
-            self.context.call[0] = (row, 0, 0, 0, learn)
-            self._run(values, texts, events, bands, self.tables, self.context)
-            row, reason_count, incident_count, *_ = self.context.call.item()
-            reasons.append(self.context.reasons[:reason_count].copy())
-            incidents.append(self.context.incidents[:incident_count].copy())
+            CALL.pack_into(self._call_bytes, 0, row, 0, 0, 0, learn)
+            self._loop(values, texts, events, bands, self.tables, self.context)
+            row, reason_count, incident_count, _, _ = CALL.unpack_from(self._call_bytes)
+            if reason_count or incident_count:
+                reasons.append(self.context.reasons[:reason_count].copy())
+                incidents.append(self.context.incidents[:incident_count].copy())
             if row == len(events):
                 break
             if self.shared.slots == len(self.tables.keys) <= self.context.plan[0].max_keys:
                 self._grow()
-        if len(reasons) == 1:
-            return reasons[0], incidents[0]
-        return np.concatenate(reasons, dtype=layout.REASON), np.concatenate(
-            incidents, dtype=layout.INCIDENT
+        if len(reasons) < 2:
+            return (reasons[0], incidents[0]) if reasons else self._no_lines
+        return (
+            np.concatenate(reasons, dtype=layout.REASON),
+            np.concatenate(incidents, dtype=layout.INCIDENT),
         )
+
+    def totals(self) -> Totals:
+        return Totals._make(TOTALS.unpack_from(self._shared_bytes))
+
+    def open_incidents(self, limit: int | None) -> Array:
+        """As lines of the incident log, the highest peak first."""
+        keys = self.tables.keys[: self.shared.slots * (self.shared.open_incidents > 0)]
+        slots = np.flatnonzero(keys["kind"][1:] != layout.NO_KIND) + 1
+        peaks = keys["peak"][slots]
+        if limit and limit < len(slots):  # spares sorting them all
+            kept = peaks >= np.partition(peaks, -limit)[-limit]
+            slots, peaks = slots[kept], peaks[kept]
+        slots = slots[np.argsort(-peaks, kind="stable")[:limit]]
+        lines = np.zeros(len(slots), layout.INCIDENT)
+        for name in ("born", "incident", "opened", "peak", "anomalies", "feature", "kind"):
+            lines[name] = keys[name][slots]
+        lines["slot"], lines["time"] = slots, lines["opened"]
+        lines["row"], lines["outcome"] = -1, layout.OPENED
+        return lines
 
     def correct(self, slot: int, reset: bool) -> Array:
         """Reset or accept a key; return the lines of the incident log."""

@@ -3,8 +3,11 @@
 import math
 
 from stream_detector.model.compiling import hot, kernel
-from stream_detector.model.layout import Array, Record
+from stream_detector.model.fields import Records, across
+from stream_detector.model.lanes import Lanes, Span, how_many, largest, where
+from stream_detector.model.layout import Record
 from stream_detector.model.level import SPREAD_PER_MEAN_DEVIATION
+from stream_detector.model.moments import MOST_COUNT
 
 SMOOTH = 0.5  # of the spread; with wider steps the last value tells no more than the mean does
 LEAST_STUCK_RUN = 8
@@ -13,70 +16,78 @@ SETTLED = 200  # events, after which a long run is no longer taken for the key's
 
 
 @hot
-def change_width(feature: Record) -> float:
+def change_width(feature: Record) -> Lanes:
     """The spread of a step, or 0 for a feature that is not smooth."""
-    width = max(SPREAD_PER_MEAN_DEVIATION * feature.step_spread, feature.leap, 0.5 * feature.grain)
-    width = max(width, 1e-3 * abs(feature.step))  # a perfect counter has no spread at all
-    return width if width < SMOOTH * feature.spread else 0.0
+    width = max(SPREAD_PER_MEAN_DEVIATION * feature.step_spread, feature.leap)
+    # A perfect counter has no spread at all.
+    width = max(width, max(0.5 * feature.grain, 1e-3 * abs(feature.step)))
+    return where(width < SMOOTH * feature.spread, width, 0.0)
 
 
 @hot
-def change_squared(features: Array, notes: Array) -> float:
+def change_squared(features: Records, notes: Records) -> float:
     """The largest squared step, or NaN if no feature is smooth. Notes its explanation too."""
-    largest = -1.0
-    for j in range(len(features)):
-        feature, note, width = features[j], notes[j], change_width(features[j])
-        if note.scale > 0 and width > 0:
-            # Either of the last two values may foretell this one: a spike's end is no change.
-            expected, earlier = feature.last + feature.step, feature.before_last + 2 * feature.step
-            change = min(abs(note.value - expected), abs(note.value - earlier)) / width
-            note.expected, note.width, note.share = expected, width, change * change
-            largest = max(largest, note.share)
-    return largest if largest >= 0 else math.nan
+    worst = -1.0
+    for at in across(features):
+        feature, note, width = features[at], notes[at], change_width(features[at])
+        counts = (note.scale > 0) & (width > 0)
+        # Either of the last two values may foretell this one: a spike's end is no change.
+        expected, earlier = feature.last + feature.step, feature.before_last + 2 * feature.step
+        change = min(abs(note.value - expected), abs(note.value - earlier)) / width
+        note.expected = where(counts, expected, note.expected)
+        note.width = where(counts, width, note.width)
+        note.share = where(counts, change * change, 0.0)
+        worst = max(worst, largest(at, where(counts, change * change, -1.0)))
+    return worst if worst >= 0 else math.nan
 
 
 @hot
-def learn_step(feature: Record, value: float, rate: float) -> None:
-    step = value - feature.last
-    surprise = step - feature.step
-    if feature.step_spread > 0:
-        bound = max(10 * feature.step_spread, feature.spread)
-        surprise = min(max(surprise, -bound), bound)
-    feature.step += rate * surprise
-    feature.step_spread += rate * (abs(surprise) - feature.step_spread)
-    feature.repeats += rate * ((step == 0) - feature.repeats)
-    feature.leap *= 1 - 0.5 * rate
-    if step:
-        feature.grain = min(feature.grain, abs(step))
+def learn_steps(features: Records, notes: Records, rate: float) -> None:
+    for at in across(features):
+        feature, judged = features[at], notes[at].scale > 0
+        step = where(judged, notes[at].value - feature.last, 0.0)
+        own_rate, spread = where(judged, rate, 0.0), feature.step_spread
+        bound = where(spread > 0, max(10 * spread, feature.spread), math.inf)
+        surprise = min(max(step - feature.step, -bound), bound)
+        feature.step += own_rate * surprise
+        feature.step_spread = spread + own_rate * (abs(surprise) - spread)
+        feature.repeats += own_rate * (where(step == 0, 1.0, 0.0) - feature.repeats)
+        feature.leap *= 1 - 0.5 * own_rate
+        feature.grain = min(feature.grain, where(step == 0, math.inf, abs(step)))
 
 
 @hot
-def follow_steps(features: Array, notes: Array, key: Record) -> None:
+def follow_steps(features: Records, notes: Records, key: Record) -> None:
     """Remember the event, learnt or not."""
-    longest = 0
-    for j in range(len(features)):
-        feature, value = features[j], notes[j].value
-        if notes[j].scale > 0:
-            # A step that lasts is a change of mode, which the other views judge.
-            start = feature.before_last + feature.step
-            left, away = abs(feature.last - start), abs(value - start - feature.step)
-            feature.leap = max(min(left, away), feature.leap)
-            if value == feature.last:
-                feature.run += feature.run < 2**30
-            elif feature.run:
-                most = max(feature.longest_run * 4 // 3 + 2, LEAST_STUCK_RUN // 2)
-                run = min(feature.run, most) if key.events > SETTLED else feature.run
-                feature.longest_run, feature.run = max(feature.longest_run, run), 0
-            # A lone spike is passed over, or the step back from it would seem to last.
-            spike = key.trusted == 1 and left > LONE_SPIKE * max(away, feature.step_spread)
-            feature.before_last = start if spike else feature.last
-            feature.last = value
-        longest = max(longest, feature.run)
+    longest = 0.0
+    for at in across(features):
+        feature, judged, value = features[at], notes[at].scale > 0, notes[at].value
+        last, start = feature.last, feature.before_last + feature.step
+        # A step that lasts is a change of mode, which the other views judge.
+        left, away = abs(last - start), abs(value - start - feature.step)
+        feature.leap = max(feature.leap, where(judged, min(left, away), 0.0))
+        # A lone spike is passed over, or the step back from it would seem to last.
+        spike = (left > LONE_SPIKE * max(away, feature.step_spread)) & (key.trusted == 1)
+        feature.before_last = where(judged, where(spike, start, last), feature.before_last)
+        feature.last = where(judged, value, last)
+        if key.longest_run or how_many(at, value == last):
+            longest = max(longest, _follow_runs(at, feature, judged, value == last, key))
     key.longest_run = longest
 
 
+@hot
+def _follow_runs(at: Span, feature: Record, judged: Lanes, same: Lanes, key: Record) -> float:
+    """Count the repeats of each value; return the longest run that is going on."""
+    run, longest = feature.run, feature.longest_run
+    most = max(longest * (4 / 3) + 2, LEAST_STUCK_RUN // 2)
+    ended = where(same, 0.0, min(run, where(key.events > SETTLED, most, math.inf)))
+    feature.longest_run = max(longest, where(judged, ended, 0.0))
+    feature.run = run = where(judged, where(same, min(run + 1, MOST_COUNT), 0.0), run)
+    return largest(at, run)
+
+
 @kernel
-def stuck_score(features: Array, notes: Array, weight: float) -> float:
+def stuck_score(features: Records, notes: Records, weight: float) -> float:
     """-log10 of the chance of the longest run of one value that the key has not seen the like of.
 
     Notes each feature's as its share.

@@ -67,7 +67,7 @@ def demo(
         for name, url in links.items():
             log.info("%s at %s", name, url)
         log.info("loading the detector; the very first start has to compile it")
-        Detector.compile()
+        Detector.compile(features=len(chunks[0].features))
         telemetry.ready = True
 
         left = min(SECONDS, DEADLINE - (time.monotonic() - started))

@@ -15,7 +15,7 @@ from stream_detector.connectors.kafka.transactions import Transactions
 from stream_detector.connectors.ports import Telemetry
 from stream_detector.detector import Detector
 from stream_detector.service.kafka_folder import StateFolder
-from stream_detector.service.keepers import amended
+from stream_detector.service.keepers import as_given
 from stream_detector.settings import Settings
 
 log = logging.getLogger("stream_detector")
@@ -96,7 +96,7 @@ class Partition:
             yield
         # A replay must run under the settings that the results were made with. So no result is
         # made under new ones, or from a new start, until a snapshot holds them.
-        settings = amended(self.detector.settings, self._group.given)
+        settings = as_given(self.detector.settings, self._group.given)
         if settings != self.detector.settings:
             self.detector.reconfigure(settings)
             needs_snapshot = True

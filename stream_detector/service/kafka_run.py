@@ -31,7 +31,7 @@ from stream_detector.service.kafka_keeper import KafkaKeeper, OutboxSink
 from stream_detector.service.kafka_partition import Group
 from stream_detector.service.kafka_roles import GroupDecoder
 from stream_detector.service.kafka_source import KafkaSource
-from stream_detector.service.keepers import amended
+from stream_detector.service.keepers import as_given
 from stream_detector.service.options import RunOptions
 from stream_detector.settings import Settings, parse
 
@@ -74,10 +74,11 @@ def open_kafka(
                 )
             settings = _amend_agreed(agreed, given)
         else:
-            settings = seed.settings if seed else amended(Settings(), given)
+            settings = seed.settings if seed else as_given(Settings(), given)
         dead_letters = _open_dead_letters(cluster, dead_name, topic) if dead_name else None
 
-        Detector.compile(settings)  # before joining: the group would wait for it
+        # Before joining, as the group would wait for it.
+        Detector.compile(settings, len(agreed.roles.features if agreed else fields.features))
         wire.compile_kernels()
         membership = stack.enter_context(closing(Membership(cluster, topic.name, name)))
         transactions = Transactions(cluster, name)
@@ -102,7 +103,7 @@ def _amend_agreed(agreed: Agreement, given: Mapping[str, Any]) -> Settings:
     """A change that the group's state can't take is refused here, before it causes a rebalance."""
     stored, features = Detector(parse(Settings, agreed.settings)), agreed.roles.features
     stored.process(np.empty((0, len(features))), features=features)  # gives it a state to check
-    stored.reconfigure(amended(stored.settings, given))
+    stored.reconfigure(as_given(stored.settings, given))
     return stored.settings
 
 
@@ -142,7 +143,7 @@ def _read_seed(options: RunOptions, given: Mapping[str, Any]) -> tuple[Detector 
         return None, options
     snapshot = snapshots.read_snapshot(folder)
     seed, roles = snapshot.detector(), snapshot.roles
-    seed.reconfigure(amended(seed.settings, given))
+    seed.reconfigure(as_given(seed.settings, given))
     return seed, msgspec.structs.replace(
         options,
         features=options.features or roles.features,

@@ -19,7 +19,7 @@ from stream_detector.service.options import RunOptions
 from stream_detector.service.origins import Input
 from stream_detector.service.relay import Batches
 from stream_detector.service.snapshots import Manifest, Origin, Snapshot
-from stream_detector.settings import Settings, parse
+from stream_detector.settings import Settings, amended, parse
 
 log = logging.getLogger("stream_detector")
 
@@ -42,10 +42,9 @@ class MemoryKeeper:
         pass
 
 
-def amended(stored: Settings, given: Mapping[str, Any]) -> Settings:
+def as_given(stored: Settings, given: Mapping[str, Any]) -> Settings:
     """A setting that the user didn't give keeps its stored value."""
-    changes = {name: given[name] for name in Settings.__struct_fields__ if name in given}
-    return parse(Settings, msgspec.to_builtins(stored) | changes)
+    return amended(stored, {n: given[n] for n in Settings.__struct_fields__ if n in given})
 
 
 class FolderKeeper:
@@ -81,8 +80,8 @@ class FolderKeeper:
             self._cut_to = {} if stored.finished else stored.outputs
             self._open_line = stored.origin if stored.open_line else None
 
-        detector = snapshot.detector() if snapshot else Detector(amended(Settings(), given))
-        settings = amended(detector.settings, given)
+        detector = snapshot.detector() if snapshot else Detector(as_given(Settings(), given))
+        settings = as_given(detector.settings, given)
         self._reconfigured = settings != detector.settings
         detector.reconfigure(settings)
         self.detectors = {0: detector}

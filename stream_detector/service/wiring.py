@@ -4,7 +4,9 @@ import gc
 import logging
 import os
 import threading
-from collections.abc import Callable, Mapping
+from functools import partial
+from stream_detector.events.batch import Batch
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, closing
 from typing import Any, NamedTuple
 
@@ -18,7 +20,7 @@ from stream_detector.connectors.writers import format_of
 from stream_detector.detector import Detector
 from stream_detector.errors import SettingsError
 from stream_detector.service import loop, snapshots
-from stream_detector.service.keepers import FolderKeeper, MemoryKeeper, amended
+from stream_detector.service.keepers import FolderKeeper, MemoryKeeper, as_given
 from stream_detector.service.options import RunOptions
 from stream_detector.service.origins import Input
 from stream_detector.service.pacing import Paced
@@ -131,7 +133,7 @@ def _from_one_partition(
         read = stack.enter_context(closing(Input(options.source)))
         folder = FolderKeeper(options, given, read, telemetry)
         options = folder.options
-    keeper = folder or MemoryKeeper(amended(Settings(), given))
+    keeper = folder or MemoryKeeper(as_given(Settings(), given))
     start = (folder.roles, folder.position) if folder else ()
     opened = stack.enter_context(closing(open_source(options.source, options, *start)))
 
@@ -147,13 +149,22 @@ def _from_one_partition(
     if folder:
         folder.sink = sink
         source = Relay(source, folder.watch)
+    source = Relay(source, partial(_once_compiled, keeper.detectors[0].settings, bool(options.listen), telemetry))
     if options.speed:
         source = Paced(source, options.speed)
-    if options.listen or options.speed:  # otherwise the first batch loads just what it needs
-        Detector.compile(keeper.detectors[0].settings)
-    telemetry.ready = True
     rejects = RejectReporter(lambda _: getattr(opened, "position_name", "row"), dead_letters)
     return _Parts(Relay(source, summary.guard), keeper, sink, summary, rejects)
+
+
+def _once_compiled(
+    settings: Settings, listening: bool, telemetry: Telemetry, batches: Iterator[Batch | None]
+) -> Iterator[Batch | None]:
+    """Ready means compiled: for the first batch, or for any if a probe may ask before one comes."""
+    for batch in batches:
+        if not telemetry.ready and (batch is not None or listening):
+            Detector.compile(settings, batch.values.shape[1] if batch else None)
+            telemetry.ready = True
+        yield batch
 
 
 def _open_sink(options: RunOptions, records: Records, open_output: Callable[[str], Output]) -> Sink:
