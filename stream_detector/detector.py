@@ -1,6 +1,5 @@
 """`Detector`: the library's face."""
 
-import hashlib
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -149,11 +148,6 @@ class Detector:
             self._core.configure(settings)
         self.settings = settings
 
-    def fingerprint(self) -> str:
-        """Equal for detectors whose states have the same form."""
-        form = [sorted(self.features or ()), sorted(self.categories), plan.shape(self.settings)]
-        return hashlib.sha256(msgspec.json.encode(form)).hexdigest()[:16]
-
     def as_seed(self) -> Self:
         """A copy whose keys lie dormant, neither counted nor missed, until they appear."""
         seed = self.from_bytes(self.to_bytes())
@@ -164,7 +158,9 @@ class Detector:
     def _snapshot(self) -> Iterator[Any]:
         names, state = (self._core.names, self._core.state) if self._core else ([""], None)
         settings = msgspec.to_builtins(self.settings)
-        return snapshot.encode(snapshot.Header(settings, self.features, self.categories, names), state)
+        return snapshot.encode(
+            snapshot.Header(settings, self.features, self.categories, names), state
+        )
 
     def to_bytes(self) -> bytes:
         return b"".join(self._snapshot())

@@ -122,7 +122,9 @@ class Result:
         if type(self.frame).__module__.startswith("polars"):
             import polars
 
-            return polars.DataFrame({**columns, "reason": polars.Series(reasons, dtype=str)})
+            return polars.DataFrame(
+                {**columns, "reason": polars.Series(reasons, dtype=polars.String)}
+            )
         import pandas
 
         index = getattr(self.frame, "index", None)

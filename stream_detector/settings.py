@@ -100,7 +100,9 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
         int, Meta(ge=10, le=10**12), about("Events after which a lasting shift is the new normal.")
     ] = 1000
     frozen: Annotated[bool, about("Score only: keys that have warmed up learn nothing.")] = False
-    timezone: Annotated[str, about("Zone of the daily profile and of times that name none, such as Europe/Berlin.")] = "UTC"
+    timezone: Annotated[
+        str, about("Zone of the daily profile and of times that name none, such as Europe/Berlin.")
+    ] = "UTC"
     day_of_week: Annotated[bool, about("Keep a separate daily profile for each weekday.")] = False
     max_keys: Annotated[
         int, Meta(ge=1, le=100_000_000), about("Keys to keep; past it, the least active go.")

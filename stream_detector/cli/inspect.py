@@ -1,6 +1,5 @@
 """`stream-detector inspect`"""
 
-from itertools import count
 from typing import Annotated, Any
 
 import msgspec

@@ -53,7 +53,7 @@ def as_matrix(values: Any) -> Array:
         raise InputError(f"values must be numbers, not {values.dtype}")
     try:
         if isinstance(values, np.ma.MaskedArray):
-            values = values.astype(np.float64).filled(np.nan)
+            values = np.ma.filled(values.astype(np.float64), np.nan)
         matrix = np.require(values, np.float64, ["C", "A", "W", "E"])
     except (TypeError, ValueError, OverflowError) as error:
         raise InputError(f"values must be numbers: {error}") from None
@@ -165,7 +165,7 @@ def one_time(time: Any) -> int:
     if isinstance(time, float | int | np.integer):
         if math.isnan(time):
             return NO_TIME
-        if abs(time) >= 9e9:
+        if abs(float(time)) >= 9e9:
             raise InputError(f"a time given as a number must be in Unix seconds, not {time}")
         return round(float(time) * 1e6) * 1000  # as from time.time()
     return int(

@@ -46,7 +46,7 @@ class Core:
             self._foreign = ForeignModels(settings, features)
         self._adopt(settings)
 
-        # One event is packed into the same arrays each time, as making them costs more than the loop.
+        # One event is packed into the same arrays each time, as making them costs the most.
         d, self._fields = len(features), features + categories
         self._one = (
             np.zeros((1, d)),
@@ -99,7 +99,9 @@ class Core:
             missing_values=after.missing_values - before.missing_values,
             frame=inputs.frame,
         )
-        result.reasons = reasons = reports.Reasons(reason_lines, self._fields, inputs.category_at, d)
+        result.reasons = reasons = reports.Reasons(
+            reason_lines, self._fields, inputs.category_at, d
+        )
         admitted = events["admitted"].nonzero()[0]
         newcomers = inputs.key_names(admitted)
         if len(incident_lines):

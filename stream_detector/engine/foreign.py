@@ -13,8 +13,8 @@ import numpy as np
 
 from stream_detector.errors import SettingsError
 from stream_detector.model import layout
-from stream_detector.model.guard import FAR_SCORE
 from stream_detector.model.fields import Records
+from stream_detector.model.guard import FAR_SCORE
 from stream_detector.model.layout import Array
 from stream_detector.model.moments import CLIP
 from stream_detector.model.state import State

@@ -142,4 +142,4 @@ def _thresholds(state: State, slot: int, d: int) -> dict[str, float]:
         return {view: float(classic.mean_plus_sigmas(centroids, plan.clusters, plan.sigmas))}
     if plan.method == layout.FOREIGN:
         return {}
-    return {view: classic.rare_distance(key, tails[0], plan, d, float(plan.anomaly_score))}
+    return {view: float(classic.rare_distance(key, tails[0], plan, d, float(plan.anomaly_score)))}

@@ -76,7 +76,7 @@ def judge(model: Model) -> None:
         if offset > level.OFF:
             sizes[LEVEL] = math.log(FLOOR + offset * offset)
         if key.related:
-            sizes[RELATION] = math.log(FLOOR + gaussian.relation_squared(features, notes))
+            sizes[RELATION] = math.log(FLOOR + gaussian.relation_squared(features, factor, notes))
         if key.smooth:
             sizes[CHANGE] = math.log(FLOOR + steps.change_squared(features, notes))
         now = np.uint64(verdict.bin)
@@ -95,7 +95,11 @@ def judge(model: Model) -> None:
         score = tail_score(model.tails[view], sizes[view])
         if model.plan.filtered and score > 1 and view != BURST:
             explain(view, model)
-            left = muting.left_of_relations(model) if view == COVARIANCE else muting.mute(model.filters, notes)
+            left = (
+                muting.left_of_relations(model)
+                if view == COVARIANCE
+                else muting.mute(model.filters, notes)
+            )
             score = tail_score(model.tails[view], math.log1p(left * math.expm1(sizes[view])))
         verdict.scores[view] = score
         if view != BURST:
@@ -161,9 +165,7 @@ def explain(view: Index, model: Model) -> float:
         factor = baseline.factor_for(model)[0]
         gaussian.mahalanobis_squared(factor, notes)
         gaussian.explain_relation(factor, notes)
-        return (
-            reach * math.sqrt(verdict.present) if view == COVARIANCE else model.plan.band_spreads
-        )
+        return reach * math.sqrt(verdict.present) if view == COVARIANCE else model.plan.band_spreads
     elif view == LEVEL:
         level.explain_level(features, notes)
     elif view == CHANGE:

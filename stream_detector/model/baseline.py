@@ -171,6 +171,7 @@ def refresh(model: Model) -> None:
         arrived += how_many(at, where(feature.judged, 0.0, feature.count) >= least)
     for j in range(len(features) if arrived else 0):
         if not features[j].judged and features[j].count >= least:
+            key.judged += 1
             _start_judging(features[j], centroids[j, : (plan.clusters + 1) * key.seeded])
     for at in across(features):
         feature = features[at]
@@ -186,7 +187,7 @@ def refresh(model: Model) -> None:
     if len(covariance):
         factor = covariance[FACTOR]
         key.log_volume = gaussian.factorise(covariance[MOMENTS], notes, key.weight, factor)
-        key.related = gaussian.mark_related(features, factor)
+        key.related = gaussian.note_related(factor, notes)
 
 
 @kernel
@@ -217,7 +218,7 @@ def _unit(feature: Record, plan: Record) -> Lanes:
 @hot
 def factor_for(model: Model) -> tuple[Array, float]:
     """The inverse Cholesky factor over the features that can be judged, and its log volume."""
-    if model.verdict.present == len(model.features):
+    if model.verdict.present == model.key.judged:
         return model.covariance[FACTOR], np.float64(model.key.log_volume)
     moments_so_far, weight = model.covariance[MOMENTS], model.key.weight
     return model.factor, gaussian.factorise(moments_so_far, model.notes, weight, model.factor)

@@ -10,7 +10,7 @@ NO_TEXT = np.uint64(0)
 
 
 @hot
-def mix(state: np.uint64, number: int) -> np.uint64:
+def mix(state: np.uint64, number: int | np.uint64) -> np.uint64:
     """Fold a number into a 64-bit hash."""
     mixed = (np.uint64(state) ^ np.uint64(number)) * MULTIPLIER
     mixed = (mixed ^ (mixed >> np.uint64(32))) * MULTIPLIER

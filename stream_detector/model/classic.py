@@ -12,6 +12,7 @@ from stream_detector.model import baseline, gaussian, kmeans, mixture, muting, p
 from stream_detector.model.compiling import hot, kernel
 from stream_detector.model.guard import EVERYTHING, NOTHING
 from stream_detector.model.kmeans import WEIGHT
+from stream_detector.model.lanes import root
 from stream_detector.model.layout import (
     CLUSTER,
     CLUSTER_SIGMA_RULE,
@@ -148,13 +149,13 @@ def _sigma_limit(centroids: Array, plan: Record, verdict: Record) -> float:
 
 @hot
 def mean_plus_sigmas(centroids: Array, lane: int, sigmas: float) -> float:
-    return centroids[DISTANCE_MEAN, lane] + sigmas * math.sqrt(centroids[DISTANCE_VARIANCE, lane])
+    return centroids[DISTANCE_MEAN, lane] + sigmas * root(centroids[DISTANCE_VARIANCE, lane])
 
 
 @hot
 def rare_distance(key: Record, tail: Record, plan: Record, present: int, score: float) -> float:
     """The distance that gets this score."""
-    return math.sqrt(max(math.expm1(size_at(tail, score)), 0.0) * _unit(key, plan, present))
+    return root(max(math.expm1(size_at(tail, score)) * _unit(key, plan, present), 0.0))
 
 
 @hot

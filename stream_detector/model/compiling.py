@@ -29,6 +29,11 @@ def hot(function: F) -> F:
     return register_jitable(forceinline=True, **OPTIONS)(function)
 
 
+def inlined(function: F) -> F:
+    """A kernel that is pasted into its caller, so it can return a tuple that holds records."""
+    return register_jitable(inline="always", **OPTIONS)(function)
+
+
 def entry(function: F) -> F:
     """Compile a function that Python calls, and keep its machine code on disk if possible."""
     compiled = numba.njit(function, **OPTIONS)

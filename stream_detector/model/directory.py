@@ -4,7 +4,7 @@ import numpy as np
 
 from stream_detector.model.chance import mix
 from stream_detector.model.compiling import entry, hot, kernel
-from stream_detector.model.layout import POPULATION, Array, Record
+from stream_detector.model.layout import POPULATION, Array, Index, Record
 
 ABSENT = POPULATION  # no key has the population's slot, so it marks a free place in the index
 EVICTION_SAMPLE = 16
@@ -44,7 +44,7 @@ def least_active(keys: Array, shared: Record) -> int:
     count = shared.slots - 1
     victim, least = 1, np.inf
     for draw in range(min(count, EVICTION_SAMPLE)):
-        slot = 1 + draw
+        slot: Index = 1 + draw
         if count > EVICTION_SAMPLE:
             slot = 1 + np.int64(mix(mix(shared.evictions, 1), draw) % np.uint64(count))
         worth = keys[slot].last_event + 4.0 * count * min(keys[slot].events, EVENTS_THAT_COUNT)

@@ -35,7 +35,9 @@ class Records:
 
     def __getitem__(self, index: Any) -> Any:
         if isinstance(index, str):
-            return _widened(self._groups[index].reshape(*self._groups.shape[:-1], -1)[..., : self._count])
+            return _widened(
+                self._groups[index].reshape(*self._groups.shape[:-1], -1)[..., : self._count]
+            )
         return _Record(self._groups, range(self._count)[index])
 
 
@@ -89,12 +91,16 @@ def _type_records(_: Any) -> Any:
 @lower_builtin(Records, types.Array, types.Integer)
 def _records(context: Any, builder: Any, signature: Any, given: Any) -> Any:
     data = context.make_array(signature.args[0])(context, builder, given[0]).data
-    return cgutils.make_anonymous_struct(builder, (builder.bitcast(data, cgutils.voidptr_t), given[1]))
+    return cgutils.make_anonymous_struct(
+        builder, (builder.bitcast(data, cgutils.voidptr_t), given[1])
+    )
 
 
 @type_callable(across)
 def _type_across(_: Any) -> Any:
-    return lambda records, count=None: lanes.SPANS if records.width > 1 else types.range_state64_type
+    return lambda records, count=None: (
+        lanes.SPANS if records.width > 1 else types.range_state64_type
+    )
 
 
 @lower_builtin(across, _All)
@@ -154,8 +160,13 @@ class _Attributes(templates.AttributeTemplate):
 def _locate(context: Any, builder: Any, kind: _OfGroups, value: Any, name: str) -> Any:
     """The field's address and its stored type."""
     data, lane = cgutils.unpack_tuple(builder, value)
-    stored, row = kind.group.typeof(name).dtype, builder.gep(data, [lane.type(kind.group.offset(name))])
-    return builder.gep(builder.bitcast(row, context.get_data_type(stored).as_pointer()), [lane]), stored
+    stored, row = (
+        kind.group.typeof(name).dtype,
+        builder.gep(data, [lane.type(kind.group.offset(name))]),
+    )
+    return builder.gep(
+        builder.bitcast(row, context.get_data_type(stored).as_pointer()), [lane]
+    ), stored
 
 
 @lower_getattr_generic(_OfGroups)
@@ -174,4 +185,6 @@ def _set(context: Any, builder: Any, signature: Any, given: Any, name: str) -> N
     if isinstance(kind, _Group):
         lanes.store(context, builder, place, stored, given[1])
     else:
-        context.pack_value(builder, stored, context.cast(builder, given[1], assigned, stored), place)
+        context.pack_value(
+            builder, stored, context.cast(builder, given[1], assigned, stored), place
+        )

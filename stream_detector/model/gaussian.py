@@ -94,27 +94,28 @@ def mahalanobis_squared(factor: Array, notes: Records) -> float:
     return squared
 
 
-@kernel
-def mark_related(features: Records, factor: Array) -> bool:
-    """Mark the features that the earlier ones foretell well; return whether there is any."""
+@hot
+def note_related(factor: Array, notes: Records) -> bool:
+    """Note which features the earlier ones foretell well; return whether there is any."""
     found, own = False, 0
-    for j in range(len(features)):
-        features[j].related = factor[j, own] > RELATED * features[j].scale
-        found |= features[j].related
+    for j in range(len(factor)):
+        notes[j].related = related = factor[j, np.uint64(own)] > RELATED * notes[j].scale
+        found |= related
         own = own + 1 if own + 1 < factor.shape[1] else 0
     return found
 
 
 @hot
-def relation_squared(features: Records, notes: Records) -> float:
+def relation_squared(features: Records, factor: Array, notes: Records) -> float:
     """The mean square of the smoothed residuals of the related features, or NaN.
 
     It shows a small error that lasts. Follows `mahalanobis_squared`, and notes each strain.
     """
+    note_related(factor, notes)
     squared, agreement, count = 0.0, 0.0, 0
     for at in across(features):
         feature, note = features[at], notes[at]
-        counts = feature.related & (note.scale > 0)
+        counts = note.related & (note.scale > 0)
         residual = min(max(note.whitened, -STRAIN_CLIP), STRAIN_CLIP)
         strain = where(counts, feature.strain + STRAIN_STEP * (residual - feature.strain), 0.0)
         note.strain = strain

@@ -3,7 +3,6 @@
 The guard goes by fixed scores, not by the user's thresholds, so these don't change what is learnt.
 """
 
-
 from stream_detector.model import level
 from stream_detector.model.compiling import hot, kernel
 from stream_detector.model.fields import Records

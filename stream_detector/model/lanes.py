@@ -10,6 +10,7 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils, imputils
@@ -35,7 +36,7 @@ def where(flags: Lanes, chosen: Lanes, otherwise: Lanes) -> Lanes:
 
 
 def root(values: Lanes) -> Lanes:
-    return values**0.5
+    return np.sqrt(values)
 
 
 def total(at: Span, values: Lanes) -> float:
@@ -267,7 +268,14 @@ def _register_operators() -> None:
         kind = REALS if name in arithmetic else FLAGS
         for spelling in (f"__{name}__", f"__i{name}__"):
             compiled(getattr(operator, spelling), kind, kind, kind)(instruction)
-    for name, sign in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}.items():
+    for name, sign in {
+        "lt": "<",
+        "le": "<=",
+        "gt": ">",
+        "ge": ">=",
+        "eq": "==",
+        "ne": "!=",
+    }.items():
         compare = build.fcmp_unordered if name == "ne" else build.fcmp_ordered
         compiled(getattr(operator, name), FLAGS, REALS, REALS)(
             lambda builder, a, b, compare=compare, sign=sign: compare(builder, sign, a, b)

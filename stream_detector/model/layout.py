@@ -10,7 +10,8 @@ import numpy as np
 
 Array = np.ndarray
 # numba compiles a kernel again for each constant argument, unless it is a numpy scalar.
-Switch, Index = bool | np.bool_, Any
+Switch = bool | np.bool_
+Index = Any
 Record = Any  # one element of a structured array; writing to its fields changes the array
 
 AUTO, KMEANS, MINIBATCH, GAUSSIAN, MULTIVARIATE, MIXTURE, PCA, FOREIGN = range(8)
@@ -51,7 +52,9 @@ def grouped(kind: np.dtype, width: int) -> np.dtype:
 def packing(kind: np.dtype, first: str, last: str) -> struct.Struct:
     """Reads and writes a run of a record's fields ten times as fast as numpy does."""
     names = kind.names or ()
-    return struct.Struct("".join(kind[n].char for n in names[names.index(first) : names.index(last) + 1]))
+    return struct.Struct(
+        "".join(kind[n].char for n in names[names.index(first) : names.index(last) + 1])
+    )
 
 
 SHARED = record(
@@ -102,6 +105,7 @@ KEY = record(
     calm="u4",  # events since the last anomaly
     episode="u4",  # suspect events since the last trusted spell
     feature="i2",
+    judged="i2",  # features
     gaps="u1",
     trusted="u1",  # events since the last suspect one
     kind="i1",
@@ -148,7 +152,6 @@ FEATURE = record(
     longest_run="i4",
     count="i4",
     judged="?",
-    related="?",
     shifted="?",
     jumped="?",
 )
@@ -272,6 +275,7 @@ NOTE = record(
     width="f8",
     share="f8",
     drifted="?",
+    related="?",
 )
 
 # What the views made of the current event, and the limits that apply to it.
@@ -352,7 +356,7 @@ class Context(NamedTuple):
     rules: Array
     filters: Array
     starts: Array  # (clusters, d): centroids that the user gave
-    index: Array  # from hash to slot
+    places: Array  # the index from hash to slot
     call: Array
     verdict: Array
     notes: Array  # NOTE in groups: the features', then the categorical fields'

@@ -60,7 +60,7 @@ def explain_level(features: Records, notes: Records) -> None:
         feature, note = features[j], notes[j]
         if note.scale > 0:
             note.expected, note.width = feature.origin + feature.usual, 1 / feature.level_scale
-            note.share = note.offset * note.offset
+            note.share = (note.level * feature.level_scale) ** 2
 
 
 @hot

@@ -19,7 +19,7 @@ from stream_detector.model import (
     pace,
     roster,
 )
-from stream_detector.model.compiling import entry, hot
+from stream_detector.model.compiling import entry, hot, inlined
 from stream_detector.model.fields import Records
 from stream_detector.model.layout import (
     FLEET,
@@ -53,19 +53,20 @@ def build(is_auto: bool) -> Callable[..., None]:
         """
         plan, shared, call = context.plan[0], context.shared[0], context.call[0]
         keys, verdict, log, d = tables.keys, context.verdict[0], context.incidents, values.shape[1]
+        index = context.places
         population, notes = keys[POPULATION], Records(context.notes, d + texts.shape[1])
         while call.row < len(events):
             most_lines = call.incidents + 2 * shared.slots + 4
             if call.reasons == len(context.reasons) or most_lines > len(log):
                 return
             if shared.slots > CACHED_SLOTS and call.row + LOOKAHEAD < len(events):
-                _prefetch(events[np.uint64(call.row) :], context.index, tables)
+                _prefetch(events[np.uint64(call.row) :], index, tables)
             at = np.uint64(call.row)
             row, call.time = events[at], events[at].time
             foreign_score = row.distance if plan.method == FOREIGN else 0.0
             _clear(row)
 
-            slot: Index = np.int64(context.index[directory.place_of(context.index, keys, row.hash)])
+            slot: Index = np.int64(index[directory.place_of(index, keys, row.hash)])
             if call.learn:
                 if slot == directory.ABSENT:
                     if shared.slots == len(keys) and shared.slots <= plan.max_keys:
@@ -146,7 +147,7 @@ def _prefetch(coming: Array, index: Array, tables: Tables) -> None:
     prefetch(tables.covariance[slot])
 
 
-@hot
+@inlined
 def _model(slot: Index, d: int, notes: Records, tables: Tables, context: Context) -> Model:
     return Model(
         key=tables.keys[slot],

@@ -30,7 +30,9 @@ def judge(features: Records, covariance: Array, notes: Records) -> float:
 
 
 @kernel
-def decompose(features: Records, covariance: Array, kept: float, weight: float, notes: Records) -> None:
+def decompose(
+    features: Records, covariance: Array, kept: float, weight: float, notes: Records
+) -> None:
     """Make each row of PROJECTION a component, divided by the spread that it is judged against."""
     d, width = covariance.shape[1:]
     for start in range(0, d, width):

@@ -48,7 +48,13 @@ def draw_band(features: Records, notes: Records, reach: float, band: Array) -> N
 
 @kernel
 def write(
-    features: Records, notes: Records, first: Index, end: int, reach: float, tight: Switch, reason: Record
+    features: Records,
+    notes: Records,
+    first: Index,
+    end: int,
+    reach: float,
+    tight: Switch,
+    reason: Record,
 ) -> int:
     """Put the largest shares among notes `first` to `end` into `reason`; return the top feature.
 

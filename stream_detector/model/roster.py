@@ -38,7 +38,7 @@ def admit(key_hash: np.uint64, tables: Tables, context: Context) -> int:
         incidents.close_incident(
             keys[slot], slot, EVICTED, shared, context.call[0], context.incidents
         )
-        directory.unlist(context.index, keys, slot)
+        directory.unlist(context.places, keys, slot)
         shared.by_status[keys[slot].status] -= 1
         shared.evictions += 1
         _wipe(tables, slot)
@@ -46,7 +46,7 @@ def admit(key_hash: np.uint64, tables: Tables, context: Context) -> int:
         shared.slots += 1
     _start(keys[slot], key_hash, shared.events, shared)
     tables.due[slot] = np.inf
-    context.index[directory.place_of(context.index, keys, key_hash)] = slot
+    context.places[directory.place_of(context.places, keys, key_hash)] = slot
     return slot
 
 
@@ -160,7 +160,11 @@ def sweep(local_time: int, keys: Array, due: Array, context: Context) -> None:
 def correct(slot: int, reset: bool, tables: Tables, context: Context) -> None:
     """Forget a key's model, or accept its current level."""
     shared, call = context.shared[0], context.call[0]
-    key, features, centroids = tables.keys[slot], Records(tables.features[slot], len(context.filters)), tables.centroids[slot]
+    key, features, centroids = (
+        tables.keys[slot],
+        Records(tables.features[slot], len(context.filters)),
+        tables.centroids[slot],
+    )
     was_stuck = key.kind == STUCK
     incidents.close_incident(
         key, slot, RESET if reset else ACCEPTED, shared, call, context.incidents

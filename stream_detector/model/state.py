@@ -54,7 +54,9 @@ def make_tables(settings: Settings, d: int, fields: int, slots: int) -> Tables:
     method = plan.method_code(settings)
     is_auto = method == layout.AUTO
     rows = d + 1 if is_auto else (2 * d if method in (layout.MINIBATCH, layout.MIXTURE) else d) + 4
-    columns = _whole(max(plan.cluster_count(settings) + 1, plan.first_events(settings)), lanes.WIDTH)
+    columns = _whole(
+        max(plan.cluster_count(settings) + 1, plan.first_events(settings)), lanes.WIDTH
+    )
     layers = {layout.AUTO: 2, layout.MULTIVARIATE: 2, layout.PCA: 4}.get(method, 0)
     width = group_width(d)
     block = min(_whole(d, width), AUTO_BLOCK if is_auto else CLASSIC_BLOCK)
@@ -86,7 +88,7 @@ class State:
             rules=plan.make_rules(settings),
             filters=plan.make_filters(settings, features),
             starts=plan.make_starts(settings, d),
-            index=np.zeros(0, np.int32),
+            places=np.zeros(0, np.int32),
             call=np.zeros(1, layout.CALL),
             verdict=np.zeros(1, layout.VERDICT),
             notes=_zeros((_whole(d + fields, width) // width,), layout.grouped(layout.NOTE, width)),
@@ -119,7 +121,7 @@ class State:
         index = np.zeros(2 << capacity.bit_length(), np.int32)
         directory.list_all(index, self.tables.keys, self.shared.slots)
         log = np.zeros(2 * capacity + LOG_LINES, layout.INCIDENT)
-        self.context = self.context._replace(index=index, incidents=log)
+        self.context = self.context._replace(places=index, incidents=log)
 
     def _grow(self) -> None:
         capacity = min(2 * len(self.tables.keys), self.context.plan[0].max_keys + 1)
@@ -135,7 +137,7 @@ class State:
 
     def find(self, key_hash: int) -> int:
         """The key's slot, or 0."""
-        index = self.context.index
+        index = self.context.places
         return int(index[directory.place_of(index, self.tables.keys, np.uint64(key_hash))])
 
     def run(

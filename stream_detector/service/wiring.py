@@ -4,10 +4,9 @@ import gc
 import logging
 import os
 import threading
-from functools import partial
-from stream_detector.events.batch import Batch
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, closing
+from functools import partial
 from typing import Any, NamedTuple
 
 from stream_detector.connectors.kafka.address import is_kafka
@@ -19,6 +18,7 @@ from stream_detector.connectors.sources import open_source
 from stream_detector.connectors.writers import format_of
 from stream_detector.detector import Detector
 from stream_detector.errors import SettingsError
+from stream_detector.events.batch import Batch
 from stream_detector.service import loop, snapshots
 from stream_detector.service.keepers import FolderKeeper, MemoryKeeper, as_given
 from stream_detector.service.options import RunOptions
@@ -149,7 +149,10 @@ def _from_one_partition(
     if folder:
         folder.sink = sink
         source = Relay(source, folder.watch)
-    source = Relay(source, partial(_once_compiled, keeper.detectors[0].settings, bool(options.listen), telemetry))
+    source = Relay(
+        source,
+        partial(_once_compiled, keeper.detectors[0].settings, bool(options.listen), telemetry),
+    )
     if options.speed:
         source = Paced(source, options.speed)
     rejects = RejectReporter(lambda _: getattr(opened, "position_name", "row"), dead_letters)

@@ -64,13 +64,13 @@ def test_moments_and_covariance_are_the_weighted_ones(random, fade, offset):
     for event in values:
         notes, weight = noted(event), fade * weight + 1
         moments.learn_moments(features, notes, 1 / weight, moments.CLIP)
-        gaussian.learn_covariance(products, notes, 1 / weight, True)
+        gaussian.learn_covariance(products, notes, 1 / weight)
     weights = fade ** np.arange(200)[::-1]
     expected = np.cov(values.T, aweights=weights, ddof=0)
     mean = np.average(values - offset, axis=0, weights=weights)
     assert features["average"] - offset == pytest.approx(mean, abs=1e-5)
     assert features["variance"] == pytest.approx(np.diag(expected), rel=1e-5)
-    assert products == pytest.approx(np.tril(expected, -1), abs=1e-5)
+    assert products == pytest.approx(expected, abs=1e-5)
 
 
 def test_a_missing_value_is_left_out_of_the_moments(random):

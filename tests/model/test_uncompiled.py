@@ -1,4 +1,4 @@
-"""The loop as plain Python, which checks every index, against its machine code."""
+"""The loop as plain Python, which checks every index and has no vectors, against its machine code."""
 
 import json
 import os
@@ -14,13 +14,16 @@ from tests.model.eventful import eventful, feed
 
 CASES = {method: {"method": method} for method in METHODS} | {
     "filters": {"direction": {"x0": "up"}, "day_of_week": True, "memory_time": "1d"},
+    "one feature": {"d": 1},
+    "two groups": {"d": 11},
+    "two blocks": {"d": 35, "count": 120},
     "minkowski": {"method": "kmeans", "p": 3, "clusters": 13, "threshold": "cluster-sigma"},
 }
 
 
-def outcome(settings):
+def outcome(d=3, count=700, **settings):
     detector = Detector(max_keys=22, warmup=12, accept_after=20, **settings)
-    result = feed(detector, eventful(0, 700), bands=True)
+    result = feed(detector, eventful(0, count, d), bands=True)
     detector.accept("k0"), detector.reset("k1")
     return {
         "scores": result.score.tolist(),
@@ -44,7 +47,7 @@ def uncompiled():
 
 @pytest.mark.parametrize("case", CASES)
 def test_plain_python_gives_the_compiled_results(uncompiled, case):
-    compiled = outcome(CASES[case])
+    compiled = outcome(**CASES[case])
     assert compiled["incidents"]
     assert uncompiled[case]["incidents"] == compiled["incidents"]
     # Not bit for bit: numpy keeps single precision in places where numba widens it.
@@ -52,4 +55,4 @@ def test_plain_python_gives_the_compiled_results(uncompiled, case):
 
 
 if __name__ == "__main__":
-    print(json.dumps({case: outcome(settings) for case, settings in CASES.items()}))
+    print(json.dumps({case: outcome(**settings) for case, settings in CASES.items()}))
