@@ -36,6 +36,8 @@ MOST_ADDED = 1.75  # to a score by evidence, as a slow drift gathers any amount 
 # in one operating mode don't carry far.
 GROWN, GROWN_SERIES, GROWN_RELATIONS = 150, 500, 1500
 DOUBT_PER_DECADE_OF_FEATURES = 0.3  # with many features a tail has no margin of its own
+OVERSHOOT_EVENTS = 1000
+POWER, POWER_SERIES = 4.0, 6.0  # with which an overshoot's chance falls; amounts are more skewed
 SAME_AGAIN = 1.1  # an episode up to so many times the strongest is a repeat of it
 REPEAT_MARGIN, REPEAT_MEMORY = 1.15, 2000.0
 OTHER_FEATURE_MARGIN = 0.8  # a fault in another feature is more likely news
@@ -74,6 +76,10 @@ def _strength(key: Record, verdict: Record, has_views: bool) -> float:
     grown = GROWN_SERIES if verdict.series else GROWN
     youth = max(1.0, grown / (key.events + 1)) if verdict.own else 1.0
     score, doubt = verdict.score, DOUBT_PER_DECADE_OF_FEATURES * math.log10(verdict.present)
+    if has_views and verdict.overshoot > 1 and verdict.kind < BURST:
+        # A tail learnt from few events is cautious, but no key at all often doubles its extreme.
+        trials, power = min(key.learnt, OVERSHOOT_EVENTS), POWER_SERIES if verdict.series else POWER
+        score = max(score, math.log10(trials) + power * math.log10(verdict.overshoot))
     added_up = verdict.persistence / (PERSISTENCE_PER_SCORE * youth * math.sqrt(youth))
     if has_views and verdict.kind < BURST and not math.isnan(verdict.sizes[RELATION]):
         # Features that move together, keeping their relations, are more likely a new mode.

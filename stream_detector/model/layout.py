@@ -291,6 +291,7 @@ VERDICT = record(
     log_density="f8",
     nearest_squared="f8",
     farthest="f8",  # spreads that the event lies outside the known range
+    overshoot="f8",  # how many times as far from the mean as the known range reaches, or 0
     gap="f8",
     usual_gap="f8",
     haste="f8",

@@ -23,7 +23,7 @@ def _outside(feature: Record, value: Lanes) -> Lanes:
 @hot
 def deviate(event: Array, features: Records, notes: Records, verdict: Record) -> None:
     """Note each value (NaN if it is missing), its scale and its deviation from the mean."""
-    judged, farthest = 0, CLIP
+    judged, farthest, overshoot = 0, CLIP, 0.0
     for at in across(features):
         feature, note, value = features[at], notes[at], padded(event, at)
         finite = abs(value) <= LARGEST_VALUE
@@ -33,10 +33,13 @@ def deviate(event: Array, features: Records, notes: Records, verdict: Record) ->
         note.value, note.scale, note.deviation = where(finite, value, math.nan), scale, deviation
         judged += how_many(at, usable)
         spreads = abs(deviation) * scale
-        if how_many(at, spreads > farthest):
+        if how_many(at, spreads > CLIP):
             new = (feature.variance > 0) & _outside(feature, value)
             farthest = max(farthest, largest(at, where(new, spreads, 0.0)))
-    verdict.present, verdict.farthest = judged, farthest
+            mean = feature.average - feature.origin
+            reach = max(feature.high - mean, mean - feature.low)
+            overshoot = max(overshoot, largest(at, where(new, abs(deviation) / reach, 0.0)))
+    verdict.present, verdict.farthest, verdict.overshoot = judged, farthest, overshoot
 
 
 @kernel

@@ -66,6 +66,11 @@ def test_a_huge_glitch_does_not_hide_a_later_spike(random, times):
     assert result.score[1000] > result.score[1600]
 
 
+@pytest.mark.parametrize(("history", "spike"), [(100, 15), (500, 10), (1000, 8)])
+def test_a_spike_far_past_all_before_it_alerts_early_in_a_keys_life(random, history, spike):
+    assert Detector().process(np.append(random.normal(size=history), spike)).alert[-1]
+
+
 def test_a_spike_that_recurs_now_and_then_alerts_each_time(random):
     values = random.normal(50, 1, 12_000)
     values[1000::1000] = 62

@@ -1,4 +1,4 @@
-"""The loop as plain Python, which checks every index and has no vectors, against its machine code."""
+"""The loop as plain Python, with index checks and no vectors, against its machine code."""
 
 import json
 import os
