@@ -1,7 +1,6 @@
 """What the benchmarks share: the row they report, the clocks and the river baseline."""
 
 import functools
-import os
 import subprocess
 import sys
 import time
@@ -11,6 +10,14 @@ from dataclasses import dataclass
 import numpy as np
 
 COMMAND = [sys.executable, "-c", "from stream_detector.cli.main import main; main()"]
+STOPWATCH = """
+import resource, subprocess, sys, time
+started = time.perf_counter()
+status = subprocess.call(sys.argv[1:], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(used.ru_utime + used.ru_stime, time.perf_counter() - started, used.ru_maxrss / 1024)
+sys.exit(status)
+"""
 RIVER = "river HalfSpaceTrees"
 
 
@@ -42,14 +49,13 @@ def cpu_seconds(work: Callable[[], object], repeats: int = 3) -> float:
 
 def run_command(*arguments: str) -> Usage:
     """Run `stream-detector` in a new process, start-up included, and discard what it prints."""
-    started = time.perf_counter()
-    quiet = subprocess.DEVNULL
-    with subprocess.Popen([*COMMAND, *arguments], stdout=quiet, stderr=quiet) as process:
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
+    # A child starts with its parent's peak memory, so a small process stands between.
+    report = subprocess.run(
+        [sys.executable, "-S", "-c", STOPWATCH, *COMMAND, *arguments], stdout=subprocess.PIPE
+    )
+    if report.returncode:
         raise RuntimeError(f"stream-detector {' '.join(arguments)} failed")
-    wall = time.perf_counter() - started
-    return Usage(usage.ru_utime + usage.ru_stime, wall, usage.ru_maxrss / 1024)
+    return Usage(*map(float, report.stdout.split()))
 
 
 def river_events(count: int, features: int = 8) -> list[dict[str, float]]:
