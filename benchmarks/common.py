@@ -64,8 +64,12 @@ def river_events(count: int, features: int = 8) -> list[dict[str, float]]:
     return [dict(zip(names, row, strict=True)) for row in rows]
 
 
-@functools.cache
 def river_rate(features: int = 8) -> float:
+    return _river_rate(features)
+
+
+@functools.cache
+def _river_rate(features: int) -> float:
     """Events per CPU second of `MinMaxScaler | HalfSpaceTrees`: one model, no I/O."""
     from river import anomaly, preprocessing
 

@@ -22,7 +22,7 @@ class Series:
 
 
 def adbench(folder: Path) -> Iterator[Series]:
-    """Tables of independent records, shuffled. Long ones are cut, unless anomalies are very rare."""
+    """Independent records, shuffled. Long tables are cut, unless anomalies are very rare."""
     for path in sorted(folder.glob("records/*.npz")):
         with np.load(path) as table:
             values, labels = table["X"], table["y"].astype(bool)

@@ -10,7 +10,7 @@ import numpy as np
 
 from stream_detector.model.compiling import hot, kernel
 from stream_detector.model.fields import Records, across
-from stream_detector.model.lanes import how_many, total, where
+from stream_detector.model.lanes import WIDTH, how_many, start_of, total, where
 from stream_detector.model.layout import LARGEST_VALUE, Array
 from stream_detector.model.memory import clear
 
@@ -24,7 +24,7 @@ ECHO = 3.0
 
 @hot
 def learn_covariance(moments: Array, notes: Records, rate: float) -> None:
-    """The diagonal goes unused: the features' own variance stands for it."""
+    """Only the entries below the diagonal are used: the features have their own variance."""
     d, width = moments.shape
     start = 0
     while start < d:
@@ -33,7 +33,7 @@ def learn_covariance(moments: Array, notes: Records, rate: float) -> None:
             note = notes[at + start]
             kept = where(abs(note.value) <= LARGEST_VALUE, 1 - rate, 1.0)
             weighted = rate * note.deviation
-            for j in range(np.uint64(start), np.uint64(end)):
+            for j in range(np.uint64(start + start_of(at)), np.uint64(end)):
                 if not math.isnan(notes[j].value):
                     moments[j][at] = kept * (moments[j][at] + weighted * notes[j].deviation)
         start = end
@@ -85,8 +85,8 @@ def mahalanobis_squared(factor: Array, notes: Records) -> float:
     while start < d:
         end = min(start + width, d)
         for at in across(notes, end - start):
-            whitened = 0.0
-            for j in range(np.uint64(start), np.uint64(end)):
+            whitened, last = 0.0, min(start + start_of(at) + WIDTH, end)
+            for j in range(np.uint64(start), np.uint64(last)):
                 whitened += factor[j][at] * notes[j].deviation
             notes[at + start].whitened = whitened
             squared += total(at, whitened * whitened)

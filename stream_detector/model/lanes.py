@@ -26,6 +26,10 @@ def spans(count: int) -> Any:
     return range(count)
 
 
+def start_of(at: Span) -> int:
+    return at
+
+
 def padded(array: Any, at: Span) -> Lanes:
     """`array[at]` for doubles without room for whole vectors: NaN past the end."""
     return array[at]
@@ -226,6 +230,11 @@ def _shifted(builder: Any, span: Any, by: Any) -> Any:
     return cgutils.make_anonymous_struct(builder, ends)
 
 
+@compiled(start_of, types.intp, SPAN)
+def _start_of(builder: Any, span: Any) -> Any:
+    return builder.extract_value(span, 0)
+
+
 def _larger(builder: Any, a: Any, b: Any) -> Any:
     return builder.select(builder.fcmp_ordered(">", b, a), b, a)
 
@@ -295,6 +304,7 @@ def _register_scalar_forms() -> None:
     compiled(where, real, types.boolean, real, real)(ir.IRBuilder.select)
     compiled(root, real, real)(lambda builder, x: _call(builder, "llvm.sqrt.f64", x.type, x))
     compiled(how_many, index, index, types.boolean)(lambda b, at, flag: b.zext(flag, at.type))
+    compiled(start_of, index, index)(lambda _, at: at)
     for reduction in (total, largest):
         compiled(reduction, real, index, real)(lambda _, at, value: value)
 

@@ -36,7 +36,8 @@ from stream_detector.model.memory import prefetch
 
 POPULATION_WARMUP = 200
 CACHED_SLOTS = 100  # more than these no longer fit the processor's nearest caches
-LOOKAHEAD = 4  # events
+PREFETCHED_FEATURES = 16  # a larger covariance would push the rest out of the nearest cache
+INDEX_AHEAD, MODEL_AHEAD = 6, 2  # events
 
 
 def build(is_auto: bool) -> Callable[..., None]:
@@ -59,9 +60,9 @@ def build(is_auto: bool) -> Callable[..., None]:
             most_lines = call.incidents + 2 * shared.slots + 4
             if call.reasons == len(context.reasons) or most_lines > len(log):
                 return
-            if shared.slots > CACHED_SLOTS and call.row + LOOKAHEAD < len(events):
-                _prefetch(events[np.uint64(call.row) :], index, tables)
             at = np.uint64(call.row)
+            if shared.slots > CACHED_SLOTS and call.row + INDEX_AHEAD < len(events):
+                _prefetch(events[at:], values[at:], verdict.bin, index, tables)
             row, call.time = events[at], events[at].time
             foreign_score = row.distance if plan.method == FOREIGN else 0.0
             _clear(row)
@@ -134,17 +135,24 @@ def build(is_auto: bool) -> Callable[..., None]:
 
 
 @hot
-def _prefetch(coming: Array, index: Array, tables: Tables) -> None:
-    """The index entry of a later event, and the model that the next one most likely needs."""
+def _prefetch(events: Array, values: Array, now: int, index: Array, tables: Tables) -> None:
+    """The index entry of a later event, and the model that a sooner one most likely needs."""
     mask, one = np.uint64(len(index) - 1), np.uint64(1)
-    place = coming[LOOKAHEAD].hash & mask
+    place = events[INDEX_AHEAD].hash & mask
     prefetch(index[place : place + one])
-    slot = np.uint64(index[coming[1].hash & mask])
+    prefetch(values[INDEX_AHEAD])
+    slot = np.uint64(index[events[MODEL_AHEAD].hash & mask])
     prefetch(tables.keys[slot : slot + one])
+    prefetch(tables.due[slot : slot + one])
     prefetch(tables.features[slot])
     prefetch(tables.tails[slot])
-    prefetch(tables.centroids[slot])
-    prefetch(tables.covariance[slot])
+    if tables.covariance.shape[2] <= PREFETCHED_FEATURES:
+        prefetch(tables.covariance[slot])
+    for row in range(tables.centroids.shape[1]):
+        prefetch(tables.centroids[slot, row, :1])
+    if 0 <= now < tables.bins.shape[1]:
+        prefetch(tables.bins[slot, now : now + 1])
+        prefetch(tables.profile[slot, now])
 
 
 @inlined
