@@ -52,7 +52,7 @@ def tenths(events: int) -> list[tuple[float, int]]:
 
 def measure(quick: bool) -> Iterator[Row]:
     keys, events = (20_000, 5_000_000) if quick else (100_000, 100_000_000)
-    for features, count in ((1, keys), (8, keys), (32, keys // 10), (200, keys // 50)):
+    for features, count in ((1, 4 * keys), (8, keys), (32, keys // 10), (200, keys // 50)):
         size = apart(bytes_per_key, features, count) / 1000
         yield Row(f"memory per key, {features} feature{'s' * (features > 1)}", size, "KB")
     (early, small), *_, (late, large) = apart(tenths, events)

@@ -8,7 +8,7 @@ from stream_detector.model import gaussian, kmeans, level, moments, steps
 from stream_detector.model.chance import mix
 from stream_detector.model.compiling import hot, kernel
 from stream_detector.model.fields import Records, across
-from stream_detector.model.gaussian import FACTOR, MOMENTS
+from stream_detector.model.gaussian import MATRIX
 from stream_detector.model.kmeans import WEIGHT
 from stream_detector.model.lanes import Lanes, how_many, where
 from stream_detector.model.layout import (
@@ -70,7 +70,7 @@ def _learn_slowly(features: Records, covariance: Array, notes: Records, rate: fl
     """Learn the noted event as it is, into the Gaussian alone."""
     moments.learn_moments(features, notes, rate, moments.CLIP)
     if len(covariance):
-        gaussian.learn_covariance(covariance[MOMENTS], notes, rate)
+        gaussian.learn_covariance(covariance[MATRIX], notes, rate)
 
 
 @kernel
@@ -149,7 +149,7 @@ def settle(model: Model, fleet: Array, rate: float) -> None:
         )
     moments.learn_moments(model.features, model.notes, rate, verdict.farthest)
     if len(model.covariance):
-        gaussian.learn_covariance(model.covariance[MOMENTS], model.notes, rate)
+        gaussian.learn_covariance(model.covariance[MATRIX], model.notes, rate)
 
 
 @hot
@@ -185,9 +185,9 @@ def refresh(model: Model) -> None:
         centroids[WEIGHT, c] *= key.unfaded
     key.unfaded = 1.0
     if len(covariance):
-        factor = covariance[FACTOR]
-        key.log_volume = gaussian.factorise(covariance[MOMENTS], notes, key.weight, factor)
-        key.related = gaussian.note_related(factor, notes)
+        matrix = covariance[MATRIX]
+        key.log_volume = gaussian.factorise(matrix, notes, key.weight, matrix)
+        key.related = gaussian.note_related(matrix, notes)
 
 
 @kernel
@@ -218,7 +218,7 @@ def _unit(feature: Record, plan: Record) -> Lanes:
 @hot
 def factor_for(model: Model) -> tuple[Array, float]:
     """The inverse Cholesky factor over the features that can be judged, and its log volume."""
+    matrix = model.covariance[MATRIX]
     if model.verdict.present == model.key.judged:
-        return model.covariance[FACTOR], np.float64(model.key.log_volume)
-    moments_so_far, weight = model.covariance[MOMENTS], model.key.weight
-    return model.factor, gaussian.factorise(moments_so_far, model.notes, weight, model.factor)
+        return matrix, np.float64(model.key.log_volume)
+    return model.factor, gaussian.factorise(matrix, model.notes, model.key.weight, model.factor)

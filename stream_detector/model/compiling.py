@@ -6,10 +6,11 @@ import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, TypeVar
 
 import numba
-from numba.core import caching
+from numba.core import caching, codegen, compiler
 from numba.extending import register_jitable
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -19,14 +20,42 @@ F = TypeVar("F", bound=Callable[..., Any])
 OPTIONS = {"_nrt": False, "error_model": "numpy", "nogil": True, "no_cfunc_wrapper": True}
 
 
+class _Unbuilt(codegen.JITCodeLibrary):
+    """A kernel's code, left for the entry that calls it to optimise and turn into machine code.
+
+    numba would do both for every kernel as well, which is a third of the time of a first start.
+    """
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+    def get_pointer_to_function(self, name: str) -> int:
+        return 0
+
+    @property
+    def codegen(self) -> Any:
+        return SimpleNamespace(set_env=lambda name, environment: None)
+
+
+class _KernelCompiler(compiler.Compiler):
+    def __init__(self, typing: Any, target: Any, _: Any, *rest: Any) -> None:
+        super().__init__(typing, target, _Unbuilt(target.codegen(), "kernel"), *rest)
+
+
+KERNEL = OPTIONS | {"pipeline_class": _KernelCompiler}
+
+
 def kernel(function: F) -> F:
     """Let compiled code call a function. Called from Python, it runs uncompiled."""
-    return register_jitable(**OPTIONS)(function)
+    return register_jitable(**KERNEL)(function)
 
 
 def hot(function: F) -> F:
     """A kernel that runs for every event, and is merged into its caller."""
-    return register_jitable(forceinline=True, **OPTIONS)(function)
+    return register_jitable(forceinline=True, **KERNEL)(function)
 
 
 def inlined(function: F) -> F:

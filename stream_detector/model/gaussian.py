@@ -1,7 +1,8 @@
 """A running covariance matrix, and the Mahalanobis distance under it.
 
 Features are related within blocks of consecutive columns, so cost grows with d times the block's
-width. A matrix is (d, width): row j holds feature j's entries for its own block.
+width. A matrix is (d, width): row j holds feature j's entries for its own block. The covariances
+lie below each block's diagonal, and the rest holds the transposed inverse of its Cholesky factor.
 """
 
 import math
@@ -10,11 +11,10 @@ import numpy as np
 
 from stream_detector.model.compiling import hot, kernel
 from stream_detector.model.fields import Records, across
-from stream_detector.model.lanes import WIDTH, how_many, start_of, total, where
+from stream_detector.model.lanes import WIDTH, Lanes, Span, before, how_many, start_of, total, where
 from stream_detector.model.layout import LARGEST_VALUE, Array
-from stream_detector.model.memory import clear
 
-MOMENTS, FACTOR = range(2)  # layers of Tables.covariance
+MATRIX = 0  # the first layer of Tables.covariance
 LEAST_RIDGE = 1e-4  # keeps collinear features apart by a hundredth of their spread
 RELATED = 2.0  # times by which the other features must narrow a feature's spread
 STRAIN_STEP = 0.25
@@ -24,7 +24,7 @@ ECHO = 3.0
 
 @hot
 def learn_covariance(moments: Array, notes: Records, rate: float) -> None:
-    """Only the entries below the diagonal are used: the features have their own variance."""
+    """The diagonal is the features' own variance."""
     d, width = moments.shape
     start = 0
     while start < d:
@@ -35,41 +35,48 @@ def learn_covariance(moments: Array, notes: Records, rate: float) -> None:
             weighted = rate * note.deviation
             for j in range(np.uint64(start + start_of(at)), np.uint64(end)):
                 if not math.isnan(notes[j].value):
-                    moments[j][at] = kept * (moments[j][at] + weighted * notes[j].deviation)
+                    old = moments[j][at]
+                    new = kept * (old + weighted * notes[j].deviation)
+                    moments[j][at] = where(before(at, np.int64(j) - start), new, old)
         start = end
+
+
+@hot
+def _factor_in(row: Array, at: Span, own: int) -> Lanes:
+    return where(before(at, own), 0.0, row[at])
 
 
 @kernel
 def factorise(moments: Array, notes: Records, weight: float, factor: Array) -> float:
-    """Fill `factor` with the inverse Cholesky factor, transposed; return half the log determinant.
+    """Write the factor into `factor`, which may be `moments`; return half the log determinant.
 
     Features whose noted scale is 0 are left out, which gives the marginal of the others. The fewer
-    events there are for each feature, the more the correlations are shrunk.
+    events there are for each feature, the more the correlations are shrunk. Spoils `whitened`.
     """
     d, width = moments.shape
     ridge = LEAST_RIDGE + (min(d, width) / weight) ** 2
     log_volume, inverses = 0.0, 1.0
-    clear(factor)
     for start in range(0, d, width):
         block = factor[start:]
         for own in range(min(width, d - start)):
             scale, products = notes[start + own].scale, moments[start + own]
+            for k in range(own + 1):
+                block[k, own] = 0.0
             if scale == 0:
                 continue
+            variance, explained = 1 / (scale * scale), 0.0
             for at in across(notes, own):
                 loadings = 0.0
                 for k in range(own):
-                    loadings += block[k][at] * products[k]
-                block[own][at] = loadings  # this row is free until now, and is cleared below
-            explained = 0.0
-            for at in across(notes, own):
-                explained += total(at, block[own][at] * block[own][at])
-            variance = 1 / (scale * scale)
+                    loadings += _factor_in(block[k], at, k) * products[k]
+                notes[at].whitened = loadings
+                explained += total(at, loadings * loadings)
             inverse = 1 / math.sqrt(max(variance * (1 + ridge) - explained, variance * ridge))
-            for at in across(notes, own):
-                loadings, block[own][at] = block[own][at], 0.0
-                for k in range(own):
-                    block[k, own] -= inverse * total(at, loadings * block[k][at])
+            for k in range(own):
+                entry = 0.0
+                for at in across(notes, own):
+                    entry += total(at, notes[at].whitened * _factor_in(block[k], at, k))
+                block[k, own] = -inverse * entry
             block[own, own] = inverse
             inverses *= inverse
             if not 1e-200 < inverses < 1e200:  # one log for many features, short of overflow
@@ -87,7 +94,7 @@ def mahalanobis_squared(factor: Array, notes: Records) -> float:
         for at in across(notes, end - start):
             whitened, last = 0.0, min(start + start_of(at) + WIDTH, end)
             for j in range(np.uint64(start), np.uint64(last)):
-                whitened += factor[j][at] * notes[j].deviation
+                whitened += _factor_in(factor[j], at, np.int64(j) - start) * notes[j].deviation
             notes[at + start].whitened = whitened
             squared += total(at, whitened * whitened)
         start = end

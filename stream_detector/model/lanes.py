@@ -30,6 +30,10 @@ def start_of(at: Span) -> int:
     return at
 
 
+def before(at: Span, index: int) -> Lanes:
+    return at < index
+
+
 def padded(array: Any, at: Span) -> Lanes:
     """`array[at]` for doubles without room for whole vectors: NaN past the end."""
     return array[at]
@@ -235,6 +239,11 @@ def _start_of(builder: Any, span: Any) -> Any:
     return builder.extract_value(span, 0)
 
 
+@compiled(before, FLAGS, SPAN, types.intp)
+def _before(builder: Any, span: Any, index: Any) -> Any:
+    return _live(builder, builder.insert_value(span, index, 1))
+
+
 def _larger(builder: Any, a: Any, b: Any) -> Any:
     return builder.select(builder.fcmp_ordered(">", b, a), b, a)
 
@@ -305,6 +314,7 @@ def _register_scalar_forms() -> None:
     compiled(root, real, real)(lambda builder, x: _call(builder, "llvm.sqrt.f64", x.type, x))
     compiled(how_many, index, index, types.boolean)(lambda b, at, flag: b.zext(flag, at.type))
     compiled(start_of, index, index)(lambda _, at: at)
+    compiled(before, types.boolean, index, index)(lambda b, at, i: b.icmp_signed("<", at, i))
     for reduction in (total, largest):
         compiled(reduction, real, index, real)(lambda _, at, value: value)
 

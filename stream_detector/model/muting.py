@@ -38,7 +38,7 @@ def left_of_relations(model: Model) -> float:
         if not far or notes[top].share > 0:
             break
         notes[top].scale = notes[top].deviation = 0.0
-        moments = model.covariance[gaussian.MOMENTS]
+        moments = model.covariance[gaussian.MATRIX]
         gaussian.factorise(moments, notes, model.key.weight, model.factor)
         rest = gaussian.mahalanobis_squared(model.factor, notes)
         gaussian.explain_relation(model.factor, notes)

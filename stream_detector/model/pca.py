@@ -8,10 +8,10 @@ import math
 
 from stream_detector.model.compiling import kernel
 from stream_detector.model.fields import Records
-from stream_detector.model.gaussian import LEAST_RIDGE, MOMENTS
+from stream_detector.model.gaussian import LEAST_RIDGE, MATRIX
 from stream_detector.model.layout import Array
 
-PROJECTION, ROTATED = 2, 3  # further layers of Tables.covariance
+PROJECTION, ROTATED = 1, 2  # further layers of Tables.covariance
 MOST_SWEEPS = 12
 
 
@@ -41,7 +41,7 @@ def decompose(
         axes = covariance[PROJECTION, start : start + size]
         for a in range(size):
             for b in range(a):
-                scaled = covariance[MOMENTS, start + a, b] * features[start + a].metric
+                scaled = covariance[MATRIX, start + a, b] * features[start + a].metric
                 scaled *= features[start + b].metric
                 matrix[a, b] = matrix[b, a] = scaled
                 axes[a, b] = axes[b, a] = 0.0

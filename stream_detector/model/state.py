@@ -1,7 +1,9 @@
 """The arrays of one detector: their shapes, their growth, and the calls into the loop."""
 
+import contextlib
 import functools
 import math
+import mmap
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -15,7 +17,6 @@ from stream_detector.settings import Settings
 
 AUTO_BLOCK, CLASSIC_BLOCK = 32, 64  # features whose relations are learnt together
 LEAST_FOR_VECTORS = 3
-CACHE_LINE = 64
 FIRST_SLOTS = 4
 LOG_LINES = 4096
 CALL = layout.packing(layout.CALL, "row", "learn")
@@ -44,10 +45,11 @@ def _whole(count: int, width: int) -> int:
 
 
 def _zeros(shape: tuple[int, ...], kind: Any = np.float64) -> Array:
-    """Starts on a cache line, so that no vector straddles two."""
-    size = math.prod(shape) * np.dtype(kind).itemsize
-    memory = np.zeros(size + CACHE_LINE, np.uint8)
-    return np.ndarray(shape, kind, memory, -memory.ctypes.data % CACHE_LINE)
+    """Unlike numpy's, it starts on a cache line, and takes no memory until it is written to."""
+    memory = mmap.mmap(-1, math.prod(shape) * np.dtype(kind).itemsize + 1, mmap.MAP_PRIVATE)
+    with contextlib.suppress(AttributeError, OSError):  # only Linux has huge pages, if it has
+        memory.madvise(mmap.MADV_HUGEPAGE)
+    return np.ndarray(shape, kind, memory)
 
 
 def make_tables(settings: Settings, d: int, fields: int, slots: int) -> Tables:
@@ -57,7 +59,7 @@ def make_tables(settings: Settings, d: int, fields: int, slots: int) -> Tables:
     columns = _whole(
         max(plan.cluster_count(settings) + 1, plan.first_events(settings)), lanes.WIDTH
     )
-    layers = {layout.AUTO: 2, layout.MULTIVARIATE: 2, layout.PCA: 4}.get(method, 0)
+    layers = {layout.AUTO: 1, layout.MULTIVARIATE: 1, layout.PCA: 3}.get(method, 0)
     width = group_width(d)
     block = min(_whole(d, width), AUTO_BLOCK if is_auto else CLASSIC_BLOCK)
     bins = layout.BINS_PER_DAY * (7 if settings.day_of_week else 1) if is_auto else 0
@@ -120,7 +122,7 @@ class State:
         capacity = len(self.tables.keys)
         index = np.zeros(2 << capacity.bit_length(), np.int32)
         directory.list_all(index, self.tables.keys, self.shared.slots)
-        log = np.zeros(2 * capacity + LOG_LINES, layout.INCIDENT)
+        log = _zeros((2 * capacity + LOG_LINES,), layout.INCIDENT)
         self.context = self.context._replace(places=index, incidents=log)
 
     def _grow(self) -> None:

@@ -70,7 +70,7 @@ def test_moments_and_covariance_are_the_weighted_ones(random, fade, offset):
     mean = np.average(values - offset, axis=0, weights=weights)
     assert features["average"] - offset == pytest.approx(mean, abs=1e-5)
     assert features["variance"] == pytest.approx(np.diag(expected), rel=1e-5)
-    assert products == pytest.approx(np.tril(expected), abs=1e-5)
+    assert products == pytest.approx(np.tril(expected, -1), abs=1e-5)
 
 
 def test_a_missing_value_is_left_out_of_the_moments(random):
