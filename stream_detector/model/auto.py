@@ -85,7 +85,8 @@ def judge(model: Model) -> None:
             if verdict.beyond_record:
                 verdict.record = daily.record_factor(features, notes, key)
             verdict.has_profile = True
-            sizes[TIME_OF_DAY] = math.log(FLOOR + squared) if squared >= 0 else math.nan
+            if squared >= 0 and key.profiled >= daily.LEAST_RESIDUALS:
+                sizes[TIME_OF_DAY] = math.log(FLOOR + squared)
 
     kind, best, suspicion = CLUSTER, 0.0, 0.0
     for view in range(BURST + 1):

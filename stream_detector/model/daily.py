@@ -11,6 +11,7 @@ from stream_detector.model.level import SPREAD_PER_MEAN_DEVIATION, informative
 PROFILE_DAYS, LEAST_PROFILE_EVENTS = 4, 10  # the memory of a bin
 STEP = 0.1
 CLIP = 4.0  # spreads
+LEAST_RESIDUALS = 40  # before their spread is known well enough to judge by
 SEASONAL = 0.6  # of its spread: the most that the profile may leave of a feature it explains
 DAYS, LONG_AGO = 128, 255  # days are numbered in a circle
 RECORD_MARGIN = 1.04

@@ -10,6 +10,7 @@ from tests.support.streams import (
     closed,
     every,
     far_outliers,
+    fleet,
     opened,
 )
 
@@ -35,6 +36,14 @@ def test_clean_streams_stay_within_the_false_alarm_rate(random, name, times):
     result = Detector().process(CLEAN[name](random, 100_000), times=times)
     assert result.anomaly[2000:].mean() <= 0.002
     assert result.alert[2000:].sum() <= (2 if name.startswith("gaussian") else 10)
+
+
+@pytest.mark.parametrize("features", [1, 8])
+@pytest.mark.parametrize("seconds", [60, 600])
+def test_a_clean_fleet_keeps_to_the_incident_rate_in_its_first_days(random, features, seconds):
+    keys, times = fleet(200, 2000, seconds)
+    result = Detector().process(random.normal(size=(len(keys), features)), keys, times)
+    assert result.alert.mean() <= 2 * Detector().settings.false_incident_rate
 
 
 @pytest.mark.parametrize("name", ["gaussian", "student", "log-normal", "autoregressive"])
