@@ -17,7 +17,8 @@ DAYS, LONG_AGO = 128, 255  # days are numbered in a circle
 RECORD_MARGIN = 1.04
 RECORD_GROWTH = 2.0  # at most, at one event, so that a glitch blinds no key
 RECORD_DAYS = 2  # of residuals, before a record means anything
-WHITE = 0.25  # of its spread is what smoothing leaves of independent noise
+WHITE = 0.3  # of its spread is the most that smoothing leaves of independent noise
+LEAST_TRIALS = 10_000  # a record must be rarer than one in so many under Gaussian noise
 RECORDS_FROM, RECORDS_UNTIL = 100, 20_000  # events; by then the tails know more than records do
 HABIT_DAYS = 3  # earlier days with an anomaly at this time, after which it is a habit
 HABIT_MARGIN = 1.5
@@ -75,10 +76,10 @@ def record_factor(features: Records, notes: Records, key: Record) -> float:
     grown = key.profiled >= RECORDS_FROM and key.profiled * key.gap >= RECORD_DAYS * 86_400
     if not grown or key.profiled >= RECORDS_UNTIL or key.related or key.gap_spread >= key.gap:
         return 0.0
-    best, trials = 0.0, key.profiled * len(features) * (1 + key.profiled / 5000)
+    best, trials = 0.0, len(features) * max(LEAST_TRIALS, key.profiled * (1 + key.profiled / 5000))
     for j in range(len(features)):
         feature, note = features[j], notes[j]
-        independent = min(WHITE * feature.raw_spread / feature.residual_spread, 1.0) ** 2
+        independent = min(WHITE * feature.raw_spread / feature.residual_spread, 1.0) ** 3
         by_chance = SPREAD_PER_MEAN_DEVIATION * math.sqrt(2 * math.log1p(independent * trials))
         note.record = 0.0
         for value, spread, up, down in (
