@@ -73,6 +73,8 @@ def _set_limits(limits: Record, settings: Settings) -> None:
     rate = settings.false_alarm_rate
     if settings.threshold == "percentile":
         rate = 1 - settings.percentile / 100
+    elif settings.threshold == "sigma" and settings.method == "auto":  # it has no one distance
+        rate = max(0.5 * math.erfc(settings.sigmas / math.sqrt(2)), 1e-300)
     limits.anomaly_score = -math.log10(rate)
     limits.incident_score = -math.log10(settings.false_incident_rate)
     limits.sigmas, limits.log_epsilon = settings.sigmas, math.log(settings.epsilon)

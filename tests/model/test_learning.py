@@ -209,3 +209,9 @@ def test_a_burst_of_ordinary_payments_opens_an_incident(random):
     result = Detector().process(random.normal(30, 5, 310), times=times)
     (incident,) = [incident for incident in opened(result) if incident.row >= 300]
     assert (incident.kind, incident.feature) == ("burst", "seconds_since_last")
+
+
+def test_sigmas_set_the_threshold_of_the_default_method_too(random):
+    values = random.normal(size=(5000, 3))
+    result = Detector(threshold="sigma", sigmas=2).process(values)
+    assert np.array_equal(result.anomaly, Detector(false_alarm_rate=0.02275).process(values).anomaly)
