@@ -19,7 +19,7 @@ from benchmarks import datasets
 from benchmarks.datasets import Series
 from stream_detector import Detector
 
-FLEET_RATE = 1e-9
+FLEET_RATE = 3e-10
 CALM_SPELL = 10
 Found = tuple[np.ndarray, np.ndarray, np.ndarray]  # scores, anomalies, alerts
 

@@ -13,7 +13,7 @@ x-detector: &detector
   <<: *image
   command: >-
     run kafka://kafka:9092/readings --to kafka://kafka:9092/incidents
-    --listen 0.0.0.0:8000 --name-incidents 20 --false-incident-rate 1e-9
+    --listen 0.0.0.0:8000 --name-incidents 20 --false-incident-rate 3e-10
   stop_grace_period: 60s  # for the last snapshot
   healthcheck:
     test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:8000/healthz')"]

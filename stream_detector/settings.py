@@ -69,7 +69,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     ] = "false-alarm-rate"
     false_alarm_rate: Annotated[Rate, about("Share of normal events to flag.")] = 0.001
     false_incident_rate: Annotated[
-        Rate, about("Share of normal events that may open an incident. Use 1e-9 for a fleet.")
+        Rate, about("Share of normal events that may open an incident. Use 3e-10 for a fleet.")
     ] = 2e-5
     sigmas: Annotated[Positive, about("The k of mean + k sigma, for the sigma rules.")] = 3.0
     percentile: Annotated[

@@ -109,6 +109,8 @@ def judge(model: Model) -> None:
                 score = min(score, UNDISCOUNTED - STEEPNESS * (UNDISCOUNTED - score))
             if score > best:
                 kind, best = view, score
+    if kind == COVARIANCE and not key.related and verdict.scores[CLUSTER] > RECORD_SCORE:
+        kind = CLUSTER  # which explains it better, as no relation is broken
     if verdict.record > 0 and model.plan.filtered:
         reasons.explain_spread(features, notes)
         daily.explain_time_of_day(features, notes, np.bool_(True))
@@ -157,7 +159,10 @@ def explain(view: Index, model: Model) -> float:
     """Note a view's explanation; return its reach."""
     features, notes, verdict = model.features, model.notes, model.verdict
     reasons.explain_spread(features, notes)
-    reach = reach_of(model.tails[view], view, verdict.anomaly_score)
+    # Undiscounted, as the cluster view flags what lies beyond that.
+    reach = reach_of(
+        model.tails[view], CLUSTER if view == COVARIANCE else view, verdict.anomaly_score
+    )
     if view == CLUSTER:
         _explain_crowd(
             features, model.centroids, model.plan.clusters, model.key.radius, notes, model.near

@@ -86,8 +86,7 @@ def _strength(key: Record, verdict: Record, has_views: bool) -> float:
         broken = max(verdict.scores[COVARIANCE], verdict.scores[RELATION])
         score = min(score, broken + 1 / youth)
         added_up *= verdict.kind != CLUSTER or broken > BROKEN_SCORE
-        if verdict.kind <= RELATION:
-            doubt += 2 * math.log10(max(GROWN_RELATIONS / key.events, 1.0))
+        doubt = 2 * math.log10(max(GROWN_RELATIONS / key.events, 1.0)) * (verdict.kind <= RELATION)
     if verdict.kind == LEVEL:  # a young key's first change of mode
         doubt += math.log10(youth)
     return max(score - math.log10(youth), min(added_up, score + MOST_ADDED)) - doubt

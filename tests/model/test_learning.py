@@ -214,4 +214,6 @@ def test_a_burst_of_ordinary_payments_opens_an_incident(random):
 def test_sigmas_set_the_threshold_of_the_default_method_too(random):
     values = random.normal(size=(5000, 3))
     result = Detector(threshold="sigma", sigmas=2).process(values)
-    assert np.array_equal(result.anomaly, Detector(false_alarm_rate=0.02275).process(values).anomaly)
+    assert np.array_equal(
+        result.anomaly, Detector(false_alarm_rate=0.02275).process(values).anomaly
+    )
