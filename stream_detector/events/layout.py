@@ -32,16 +32,38 @@ class Layout:
 def find_layout(head: list[str], delimiter: str | None = None) -> Layout | None:
     """None while no line holds a number."""
     if delimiter is not None:
-        delimiter = "\t" if delimiter in ("tab", "\\t") else delimiter
+        delimiter = {"tab": "\t", "\\t": "\t", "space": " "}.get(delimiter, delimiter)
         if len(delimiter.encode()) != 1 or delimiter in '"\r\n\0':
-            raise SettingsError(f"--delimiter {delimiter!r} is not one plain character, or tab")
+            raise SettingsError(
+                f"--delimiter {delimiter!r} is not one plain character, tab or space"
+            )
         return _layout(head, delimiter)
     fitting = [layout for d in DELIMITERS if (layout := _layout(head, d))]
     tables = [layout for layout in fitting if len(layout.names) > 1]
     columns = [layout for layout in fitting if len(layout.names) == 1 and layout.delimiter != ","]
     # Under a header, one column of numbers with decimal commas is not two without a header.
     ranked = [t for t in tables + columns if t.header is not None] + tables + columns
-    return ranked[0] if ranked else None
+    best = ranked[0] if ranked else None
+    return best if tables else _spaced_layout(head, best) or best
+
+
+def _spaced_layout(head: list[str], column: Layout | None) -> Layout | None:
+    """Spaces part the cells only of lines that are mostly values, which prose is not."""
+    layout = _layout(head, " ")
+    if layout is None or len(layout.names) == 1:
+        return None
+    records = [line.strip() for line in head[layout.skipped :] if line.strip()][-JUDGED_CELLS:]
+    cells = [cell for line in records for cell in line.split()[:JUDGED_CELLS]]
+    if 2 * sum(map(_is_value, cells)) <= len(cells):
+        return None
+    if column and column.header is not None and layout.header is None:
+        return None
+    if all(map(numbers.is_number, records)):
+        raise InputError(
+            f"{records[0][:40]!r} may be one number or several; "
+            "set --delimiter space, or --delimiter tab for one column"
+        )
+    return layout
 
 
 def _layout(head: list[str], delimiter: str) -> Layout | None:
@@ -86,6 +108,8 @@ def _layout(head: list[str], delimiter: str) -> Layout | None:
 
 
 def _split(head: list[str], delimiter: str) -> Cells:
+    if delimiter == " ":
+        head = [line.strip().removeprefix("# ") for line in head]  # numpy's mark of a header
     lines = {}
     at = 0
     while at < len(head):

@@ -42,6 +42,9 @@ FORMS = {
     "clean": CLEAN,
     "semicolons": CLEAN.replace(",", ";"),
     "tabs": CLEAN.replace(",", "\t"),
+    "spaces": CLEAN.replace(" ", "T").replace(",", " "),
+    "aligned": re.sub(r"([^,\n]+),?", lambda cell: f"{cell[1]:>21} ", CLEAN.replace(" ", "T")),
+    "spaces, as numpy writes": "# " + CLEAN.replace(" ", "T").replace(",", " "),
     "bars": CLEAN.replace(",", "|"),
     "decimal commas": GERMAN,
     "thousands points": re.sub(r";1(\d00)\n", r";1.\1\n", GERMAN),
@@ -248,3 +251,18 @@ def test_a_missing_file_or_a_folder_is_refused(tmp_path):
     for path in (tmp_path / "absent.csv", tmp_path):
         with pytest.raises(InputError, match=f"can't read {path}"):
             read_file(path)
+
+
+def test_a_space_may_part_cells_or_thousands(read):
+    lines = "".join(f"{n} {500 + n * n % 7}\n" for n in range(1, 9))
+    with pytest.raises(InputError, match="'1 501' may be one number or several; set --delimiter"):
+        read(lines)
+    assert read(lines, delimiter="space").values[0] == [1, 501]
+    assert read(lines, delimiter="tab").values[0] == [1501]
+    assert read("power\n" + lines).values[0] == [1501]
+    assert read(lines + "9 7\n").values[0] == [1, 501]
+
+
+def test_an_array_of_arrays_is_refused_for_what_it_is(read):
+    with pytest.raises(InputError, match="object"):
+        read("[[1.5, 2], [2.5, 3]]")

@@ -19,6 +19,7 @@ from stream_detector.events.rows import Rows
 from stream_detector.events.shape import Shape
 
 log = logging.getLogger("stream_detector")
+ALIGNMENT = re.compile(rb"(?m)^ +| (?= |$)")  # the spaces that don't part two cells
 
 
 def _windows_1252(error: Any) -> tuple[str, int]:
@@ -36,7 +37,7 @@ def text_format(head: bytes, name: str) -> Literal["csv", "jsonl", "json"]:
     """
     first, _, rest = head.lstrip().partition(b"\n")
     first, second = first.strip(), rest.lstrip(b"\n")[:1]
-    if re.match(rb"\[\s*([{\]]|$)", first) and not (first.endswith(b"]") and second == b"{"):
+    if re.match(rb"\[\s*([{\[\]]|$)", first) and not (first.endswith(b"]") and second == b"{"):
         return "json"
     spans_lines = first == b"{" or (first.startswith(b"{") and first.endswith(b","))
     if (spans_lines and second in b' \t"') or re.match(rb"\{[^{}]*\},$", first):
@@ -110,7 +111,10 @@ class Csv:
                 continue
             for block in whole.since(self.layout.skipped + 1).cut(self._most_rows):
                 if block.lines:
-                    rows = self._reader.read(self._utf8(block), block.first)
+                    data = self._utf8(block)
+                    if self.delimiter == " ":
+                        data = ALIGNMENT.sub(b"", data)
+                    rows = self._reader.read(data, block.first)
                     rows.end -= bool(block.unfinished and rows.rejects)
                     end = block.end
                     yield rows
