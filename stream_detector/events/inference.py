@@ -3,8 +3,6 @@
 import re
 from collections.abc import Mapping
 
-import numpy as np
-
 from stream_detector.errors import InputError, SettingsError
 from stream_detector.events.limits import MAX_CATEGORIES, MAX_FEATURES
 from stream_detector.events.names import entity_rank, find_fields, says, words
@@ -12,6 +10,7 @@ from stream_detector.events.roles import FieldOptions, Roles, listed
 from stream_detector.events.sample import FEW, Field
 
 HASH = re.compile(r"[0-9a-fA-F-]{16,}")
+VERDICTS = {"anomaly", "anomalous", "abnormal", "outlier", "attack", "fraud", "spike"}
 
 
 def infer_roles(
@@ -29,6 +28,8 @@ def infer_roles(
     time = named["time"] or _choose_time(free)
     free = {name: field for name, field in free.items() if name not in time}
     key = named["key"] or _choose_key(free, own_key)
+    if not named["key"] and own_key is None:
+        key = _complete_key(key, free, [sample[name] for name in time if name in sample])
 
     features, categories, keep = (list(named[role]) for role in ("features", "categories", "keep"))
     left_out = dict.fromkeys(named["ignore"], "ignored")
@@ -87,11 +88,12 @@ def _choose_time(fields: Mapping[str, Field]) -> tuple[str, ...]:
     def fits(field: Field) -> bool:
         if field.dated or (field.epoch and says(field.name, "maybe time")):
             return True
+        if field.epoch and (field.ticks or (says(field.name, "unnamed") and field.rising)):
+            return True
         if not field.numeric or not (says(field.name, "time") or says(field.name, "event time")):
             return False
         # A bare `time` or `t` may be a duration or a temperature, which would not keep rising.
-        rising = float(np.mean(np.diff(field.numbers, prepend=-np.inf) >= 0)) > 0.9
-        return field.epoch or (rising and (says(field.name, "event time") or not field.few))
+        return field.epoch or (field.rising and (says(field.name, "event time") or not field.few))
 
     def rank(field: Field) -> tuple[bool, ...]:
         named = says(field.name, "time") or says(field.name, "maybe time")
@@ -133,6 +135,29 @@ def _choose_key(fields: Mapping[str, Field], own_key: str | None) -> tuple[str, 
     return (*[name for name in ranked if name not in metrics][:1], *metrics)
 
 
+def _complete_key(
+    key: tuple[str, ...], fields: Mapping[str, Field], time: list[Field]
+) -> tuple[str, ...]:
+    """Where every time comes once for each value of some field, those are separate series."""
+    columns = [*time, *(fields[name] for name in key)]
+    if not time or any(field.few or field.filled < 1 for field in columns):
+        return key
+
+    def count(*parts: Field) -> int:
+        return len(set(zip(*(part.values for part in parts), strict=False)))
+
+    rows, times = len(time[0].values), count(*time)
+    if times < 3 or count(*columns) > 0.7 * rows:
+        return key
+    for name, field in fields.items():
+        is_name = not (field.numeric or field.dated or field.clock) or says(name, "id")
+        if is_name and field.filled == 1 and not _is_label(field):
+            series = count(*columns[len(time) :], field)
+            if count(*columns, field) > 0.98 * rows and (times - 1) * series < 1.25 * rows:
+                return name, *key
+    return key
+
+
 def _is_metric(field: Field, is_long: bool, has_thing: bool) -> bool:
     if field.numeric and not (says(field.name, "id") and (field.repeats or field.few)):
         return False
@@ -152,7 +177,7 @@ def _key_rank(field: Field) -> tuple[int, int] | None:
         bare = " " not in words(name) and (field.repeats or field.few or says(name, "payer"))
         if is_id or not field.numeric or bare:
             return int(field.constant), rank
-    if says(name, "event id"):
+    if _is_event_id(field):
         return (3, 0) if field.repeats and words(name) == "id" else None
     if _role(field, live=False) == "row number" or not (field.repeats or field.few):
         return None
@@ -162,22 +187,46 @@ def _key_rank(field: Field) -> tuple[int, int] | None:
         return 2, int(field.constant)
     if says(name, "source") and not field.numeric:
         return 3, 1  # even if constant: the file may be sorted by it
-    described = any(says(name, meaning) for meaning in ("category", "code", "remark"))
-    return (4, 0) if _role(field, live=False) == "category" and not described else None
+    # As a key, a status would give its rare values a model of their own, and so hide them.
+    if field.lopsided or any(
+        says(name, m) for m in ("category", "code", "remark", "part of a date")
+    ):
+        return None
+    return (4, 0) if _role(field, live=False) == "category" else None
+
+
+def _is_event_id(field: Field) -> bool:
+    """A nested `id` that repeats, such as `dev.id`, is that of the thing which holds it."""
+    return says(words(field.name) if field.repeats else field.name, "event id")
+
+
+def _is_label(field: Field) -> bool:
+    name = field.name
+    if says(name, "label"):
+        return True
+    if not field.numeric:
+        is_verdict = len(field.distinct) <= FEW and not VERDICTS.isdisjoint(
+            map(str.lower, field.distinct)
+        )
+        return is_verdict or says(name, "maybe label")
+    # `page_fault` is one only while it has few values.
+    if not field.whole or len(field.distinct) > FEW:
+        return False
+    if says(name, "binary label"):
+        return set(field.numbers) in ({0, 1}, {-1, 1})
+    return says(name, "maybe label") or says(name, "numbered label")
 
 
 def _role(field: Field, live: bool) -> str:
     """`feature`, `category`, `event id`, or why the field is left out."""
     name = field.name
     measured = field.numeric and not field.whole
-    # `label` always is one; `page_fault` only while it has few values.
-    varied = measured or (field.numeric and len(field.distinct) > FEW)
-    if says(name, "label") or (says(name, "maybe label") and not varied):
+    if _is_label(field):
         return "label"
     for meaning in ("row number", "part of a date"):
         if says(name, meaning) and field.plain and field.whole:
             return meaning
-    if says(name, "event id") and not measured:
+    if _is_event_id(field) and not measured:
         return "event id"
     if field.dated or field.clock or (field.epoch and says(name, "time")):
         return "another time"

@@ -24,27 +24,30 @@ EVENTS = (
 )
 LABELS = (
     "labels?|anomaly|anomalies|anomalous|outlier|fraud|fraudulent|fault|faulty|failure|attack|"
-    "changepoint|change point|ground truth"
+    "changepoint|change point|ground truth|abnormal"
 )
 PATTERNS = {
     "event time": r"((event|reading|transaction) )?(time ?stamp|date ?time|time|ts)"
     r"( utc| [mun]?s)?",
     "time": r"(.* )?(time ?stamp|date ?time|ts|date|epoch|zeit|zeitstempel|datum|fecha)( .*)?"
-    r"|.* at|t|ds|dt|when|created|updated",
+    r"|.* at|t|ds|dt|when|created|updated|seconds|elapsed( time)?( [mun]?s| secs?| seconds)?",
     "maybe time": r"(.* )?time( .*)?",
     "row number": rf"|unnamed \d+|index|idx|i|(row|line|seq|sequence|s)( ?({ID}|index))?|no|nr"
     r"|level 0|index level \d+|offset|partition|step",
     "event id": rf"id|uuid|guid|(.* )?({EVENTS}) ?({ID})|transaction|txn|tx|ref|reference",
     "id": rf"(.* )?({ID})|id .*|(.* )?(phone|iban|imei|ssn|ip)",
     "label": rf"(is ?)?({LABELS})( (type|kind|class|flag|name|score))?|(.* )?label|class|y true",
-    "maybe label": rf"(.* )?({LABELS})|target|truth|is normal",
+    "maybe label": rf"(.* )?({LABELS})|target|truth|is (normal|spike)|(.* )?(injected|planted)",
+    "numbered label": r"((true|actual) )?(cluster|blob)|true (class|group)",
+    "binary label": r"y|gt|normal|outcome",
+    "unnamed": r"column\d+",
     "metric": r"(metric|measurement|measure|variable|parameter|channel|signal|tag|quantity|"
     r"sensor type|field|kpi)( ?(name|id|type))?",
     "value": r"value|val|reading|v",
     "unit": r"(.* )?units?|uom",
     "payer": f"{PAYERS}|user|client",
     "source": r"name|source|location|place",
-    "part of a date": r"year|month|day|hour|minute|weekday|day of week",
+    "part of a date": r"year|month|day|hour|minute|weekday|day of week|dow",
     "version": r"(.* )?(version|firmware)",
     "code": r"(.* )?(mcc|zip|zipcode|postcode|code|port)",
     "category": r"(.* )?(merchant|country|city|region|state|status|category|type|kind|mode|"

@@ -78,8 +78,8 @@ class Roles(msgspec.Struct, frozen=True, kw_only=True):
             "key": self.key or ("the message's key" if self.own_key else "none",),
             "features": self.features,
             "categories": self.categories,
-            "kept": self.keep,
-            "left out": [f"{name} ({why})" for name, why in self.left_out.items()],
+            "kept": [name + " (not judged)" * (name in self.left_out) for name in self.keep],
+            "left out": [f"{n} ({why})" for n, why in self.left_out.items() if n not in self.keep],
         }
         return "; ".join(f"{role}: {listed(names)}" for role, names in parts.items() if names)
 

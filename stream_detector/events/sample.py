@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable
 from functools import cached_property
+from itertools import groupby
 
 import numpy as np
 import pyarrow as pa
@@ -109,8 +110,27 @@ class Field:
 
     @property
     def counts_rows(self) -> bool:
-        steps = np.diff(self.numbers)
-        return len(steps) >= FEW and self.whole and bool(np.mean(steps == 1) > 0.98)
+        """Up in ones, also if the rows were shuffled afterwards."""
+        if len(self.numbers) <= FEW or not self.whole:
+            return False
+        return any(np.mean(np.diff(n) == 1) > 0.98 for n in (self.numbers, np.sort(self.numbers)))
+
+    @property
+    def rising(self) -> bool:
+        return float(np.mean(np.diff(self.numbers, prepend=-np.inf) >= 0)) > 0.9
+
+    @property
+    def ticks(self) -> bool:
+        """Mostly up by one and the same step, as a clock goes and a counter doesn't."""
+        steps = np.diff(np.unique(self.numbers))
+        return len(steps) >= FEW and self.rising and bool(np.mean(steps == np.median(steps)) > 0.5)
+
+    @property
+    def lopsided(self) -> bool:
+        """One usual value that others interrupt. In a file sorted by it, none would come back."""
+        runs = sum(1 for _ in groupby(self.values))
+        usual = max(Counter(self.values).values(), default=0)
+        return not self.few and usual >= 0.8 * len(self.values) and runs > len(self.distinct)
 
     @property
     def prose(self) -> bool:

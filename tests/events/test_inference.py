@@ -138,6 +138,11 @@ def test_options_override():
     assert roles.keep == ("amount", "transaction_id")
 
 
+def test_a_field_that_is_only_copied_is_named_once():
+    told = str(read({"x": READINGS, "z": COUNTS}, keep=("z",), ignore=("z",)).roles)
+    assert told == "time: none; key: none; features: x; kept: z (not judged)"
+
+
 def test_keeping_a_field_does_not_change_its_role():
     roles = read(PAYMENTS, keep=("amount", "cardNumber")).roles
     assert (roles.features, roles.key) == (("amount",), ("cardNumber",))
@@ -153,3 +158,61 @@ def test_a_misspelt_field_is_refused_with_the_nearest(option, live):
 def test_text_is_refused_as_a_feature():
     with pytest.raises(InputError, match="'country' holds no numbers"):
         read(PAYMENTS, features=("country",))
+
+
+RARE = [int(n % 40 == 7) for n in range(N)]
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("y", RARE),
+        ("is_spike", RARE),
+        ("anomaly_injected", RARE),
+        ("true_cluster", among(0, 1, 2, -1)),
+        ("result", [("normal", "Anomaly")[rare] for rare in RARE]),
+    ],
+)
+def test_a_label_is_told_by_its_name_and_values(name, values):
+    roles = read({"x": READINGS, name: values}).roles
+    assert (roles.features, roles.key, roles.left_out) == (("x",), (), {name: "label"})
+
+
+def test_a_named_cluster_is_a_key_and_a_resting_axis_a_feature():
+    roles = read({"cluster": among("east", "west"), "x": READINGS, "y": [0] * N}).roles
+    assert (roles.key, roles.features) == (("cluster",), ("x", "y"))
+
+
+def test_text_with_one_usual_value_is_a_key_only_if_the_file_is_sorted_by_it():
+    levels = [("INFO", "ERROR")[rare] for rare in RARE]
+    roles = read({"level": levels, "x": READINGS}).roles
+    assert (roles.key, roles.categories) == ((), ("level",))
+    assert read({"well": ["a"] * (N - 9) + ["b"] * 9, "x": READINGS}).roles.key == ("well",)
+
+
+def test_shuffled_row_numbers_are_left_out():
+    roles = read({"point": RANDOM.sample(range(N), N), "x": READINGS}).roles
+    assert roles.left_out == {"point": "row number"}
+
+
+def test_a_nested_id_that_repeats_is_a_key():
+    roles = read({"dev.id": among(1, 2, 3), "payload.id": UNIQUE, "x": READINGS}).roles
+    assert (roles.key, roles.keep) == (("dev.id",), ("payload.id",))
+
+
+def test_series_that_share_their_times_are_told_apart():
+    shared = {"time": [TIMES[n // 4] for n in range(N)], "x": READINGS}
+    assert read(shared | {"city": list("abcd") * (N // 4)}).roles.key == ("city",)
+    assert read(shared | {"city": among(*"abcd")}).roles.key == ()
+    sites = {"site": list("aabb") * (N // 4), "sensor": ["s1", "s2"] * (N // 2)}
+    assert set(read(shared | sites).keys) == {"a/s1", "a/s2", "b/s1", "b/s2"}
+
+
+def test_a_clock_is_the_time_under_any_name_but_a_counter_is_not():
+    clock = [1_700_000_000 + 60 * n for n in range(N)]
+    counter = [tick + count // 20 for tick, count in zip(clock, COUNTS, strict=True)]
+    assert read({"bytes": counter, "collected": clock}).roles.time == "collected"
+    assert read({"bytes": counter, "x": READINGS}).roles.time is None
+    assert read({"column1": counter, "column2": READINGS}).roles.time == "column1"
+    assert read({"elapsed_s": [n / 2 for n in range(N)], "x": READINGS}).roles.time == "elapsed_s"
+    assert read({"elapsed_s": READINGS}).roles.features == ("elapsed_s",)
