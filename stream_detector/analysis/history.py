@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import re
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -122,7 +123,10 @@ def read_history(source: str, options: FieldOptions, label: str | None = None) -
     with contextlib.closing(open_source(source, options)) as opened:
         if source.startswith("sim://") and opened.progress() is None:
             raise SettingsError("a replay needs a feed that ends; add events=N to the URL")
-        batches = [batch for batch in opened.batches() if batch is not None]
+        try:
+            batches = [batch for batch in opened.batches() if batch is not None]
+        except SettingsError as error:  # the readers know the label as a kept field
+            raise SettingsError(re.sub("^--keep:", "--label:", str(error))) from None
     rejects = [reject for batch in batches for reject in batch.rejects]
     first = rejects and f"; the first, at {rejects[0].position}: {rejects[0].detail}"
     events = sum(map(len, batches))

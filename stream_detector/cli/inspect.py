@@ -47,7 +47,8 @@ def command(
         return
     columns = ["key", "partition", "status", "events"]
     print_table(columns, ([model[name] for name in columns] for model in models))
-    say(f"{len(models):,} of {total:,} keys. Add a key to see its model, or --limit for more.")
+    more = ", or --limit for more" if len(models) < total else ""
+    say(f"{len(models):,} of {total:,} keys. Add a key to see its model{more}.")
 
 
 def _show_partitions(partitions: list[dict[str, Any]]) -> None:

@@ -147,6 +147,7 @@ def test_mistakes(workbench):
     assert "--warmup" in workbench.error(*arguments)
     assert "is the label" in workbench.error(*arguments, "--features", "heat,truth")
     assert "'kmeans'" in workbench.error(*arguments, "--method", "auto,kmaens")
+    assert "--label: unknown field 'turth'" in workbench.error(*arguments[:-1], "turth")
 
 
 @pytest.mark.parametrize(("library", "command"), [("sklearn", "cluster"), ("plotly", "report")])

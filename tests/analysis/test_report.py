@@ -63,6 +63,14 @@ def test_every_part_is_drawn_and_an_incident_leads_to_its_close_up(workbench, pa
     assert page.problems == []
 
 
+def test_a_stuck_feature_is_marked_though_it_stays_in_its_band(workbench, page):
+    frame = sensors().query("sensor == 'pump-0'").reset_index(drop=True)
+    frame.loc[len(frame) - 200 :, "heat"] = usual = frame.heat.median()
+    opened(workbench, page, frame)
+    marked = traces(page, "series", "anomaly")[1]["y"]
+    assert np.isclose(marked, usual).sum() > 100
+
+
 def test_hostile_names_are_shown_as_text(workbench, page):
     frame = sensors().replace("pump-0", HOSTILE).rename(columns={"heat": HOSTILE})
     frame["truth"] = frame.truth.map({0: "<b>calm", 1: HOSTILE})

@@ -94,17 +94,18 @@ def key_series(
         for column in _columns(history.roles.features, spans[key]):
             name = history.roles.features[column]
             drawn = _drawn(values[:, column], events, points, near[name], x)
-            curves.append((entry["features"], name, column, drawn))
+            blamed = _blamed(drawn, name, spans[key]) | (len(history.roles.features) == 1)
+            curves.append((entry["features"], name, column, blamed, drawn))
         series.append(entry)
 
     # Bands for every event would triple the memory, so a second replay notes only those drawn.
     bands = _Bands(np.unique(np.concatenate([order[:1], *(drawn for *_, drawn in curves)])))
     replay(history, run.settings, observers=[bands])
     lows, highs = np.concatenate(bands.lows), np.concatenate(bands.highs)
-    for features, name, column, drawn in curves:
+    for features, name, column, blamed, drawn in curves:
         y, at = values[drawn, column], bands.events.searchsorted(drawn)
         low, high = lows[at, column], highs[at, column]
-        flagged = run.anomaly[drawn] & ((y < low) | (y > high))
+        flagged = run.anomaly[drawn] & (blamed | (y < low) | (y > high))
         band = {"name": name, "low": packed(low), "high": packed(high)}
         features.append(_curve(x, y, drawn, flagged) | band)
     return series
@@ -118,6 +119,13 @@ def _drawn(y: np.ndarray, events: Events, points: int, near: list[Events], x: np
 def _curve(x: np.ndarray, y: np.ndarray, drawn: Events, flagged: np.ndarray) -> dict[str, Any]:
     marks = np.flatnonzero(flagged).astype(float)
     return {"x": packed(x[drawn], exact=True), "y": packed(y), "flagged": packed(marks)}
+
+
+def _blamed(drawn: Events, name: str, spans: list[Span]) -> NDArray[np.bool_]:
+    """Which events are in an incident about this feature. A stuck one stays within its band."""
+    about = np.array([(s.start, s.stop) for s in spans if s.opening.feature == name], np.intp)
+    starts, stops = np.sort(about.reshape(-1, 2), axis=0).T
+    return starts.searchsorted(drawn, "right") > stops.searchsorted(drawn, "right")
 
 
 def _named(span: Span) -> list[str]:
