@@ -76,7 +76,7 @@ def join_rows(parts: Sequence[Rows]) -> Rows:
 
 
 def table_rows(table: pa.Table | pa.RecordBatch, positions: Sequence[int] | NDArray) -> Rows:
-    """A table's rows, with the fields of its structs by dotted path."""
+    """A table's rows, with the fields of its structs by dotted path and durations in seconds."""
     table = pa.table(table)
     while any(pa.types.is_struct(kind) for kind in table.schema.types):
         table = table.flatten()
@@ -84,6 +84,9 @@ def table_rows(table: pa.Table | pa.RecordBatch, positions: Sequence[int] | NDAr
         name: column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
         for name, column in zip(table.column_names, table.columns, strict=True)
     }
+    for name, column in columns.items():
+        if pa.types.is_duration(column.type):
+            columns[name] = pa.array(column.to_numpy(zero_copy_only=False) / np.timedelta64(1, "s"))
     return Rows(columns, np.asarray(positions, np.int64), end_of(positions))
 
 

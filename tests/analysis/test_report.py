@@ -85,6 +85,8 @@ def test_one_feature_without_times_keys_labels_or_incidents(workbench, page):
     assert "No incident" in page.inner_text("#incidents-note")
     assert page.is_hidden("#evaluation")
     assert len(set(traces(page, "series", "value")[1]["y"])) == 300
+    start, stop = page.evaluate("byId('series').layout.xaxis.range")
+    assert start < -3 < 302 < stop
 
 
 @pytest.mark.parametrize("events", [30_000, 120_000])

@@ -127,6 +127,15 @@ def test_parquet_with_nested_and_typed_columns(tmp_path):
     assert found.roles.features == ("motor.temp", "motor.rpm")
 
 
+def test_parquet_durations_are_seconds(tmp_path):
+    elapsed = pa.array([0, 1_500_000_000, 3_000_000_000], pa.duration("ns"))
+    wait = pa.array([250, 100, None], pa.duration("ms"))
+    pq.write_table(pa.table({"time": elapsed, "wait": wait}), tmp_path / "data")
+    found = read_file(tmp_path / "data")
+    assert found.values[:2] == [[0.25], [0.1]]
+    assert found.times[2] == "1970-01-01T00:00:03"
+
+
 def test_a_file_without_a_header_loses_no_row(read):
     found = read(CLEAN.split("\n", 1)[1])
     assert found.events == EXPECTED

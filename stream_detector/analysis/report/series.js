@@ -92,7 +92,8 @@ async function showKey(index, span) {
     panel(curve, `y${i ? i + 1 : ""}`, i === Math.min(1, curves.length - 1)),
   );
   const { x } = panels[0];
-  const range = span ? closeUp(x, span) : [x[0] - 1, x.at(-1) + 1];
+  const edge = 0.015 * (x.at(-1) - x[0]) + 1; // or the first and last marks are cut in half
+  const range = span ? closeUp(x, span) : [x[0] - edge, x.at(-1) + edge];
   const labelled = unpack(key.labelled);
   const height = Math.max(PANEL_HEIGHT * curves.length, 480);
   const layout = {
