@@ -1,5 +1,6 @@
 """What a detector answers: verdicts in columns, reasons and incidents."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -51,11 +52,20 @@ class Reason(msgspec.Struct, frozen=True, gc=False):
         return f"{view}: {parts}" if parts else view
 
     def _in_words(self, one: Deviation) -> str:
-        if one.expected is None:
+        if one.expected is None or one.low is None or one.high is None:
             return f"{one.feature} {one.actual!r}"
         if self.view == "stuck":
             return f"{one.feature} stays at {one.actual:.6g}"
-        return f"{one.feature} {one.actual:.6g} (normal {one.low:.6g} to {one.high:.6g})"
+        digits = _digits_to_tell_apart(one.low, one.high)
+        actual, low, high = (f"{number:.{digits}g}" for number in (one.actual, one.low, one.high))
+        return f"{one.feature} {actual} (normal {low} to {high})"
+
+
+def _digits_to_tell_apart(low: float, high: float) -> int:
+    """Six, or more for a band that is narrow beside its size, as a meter reading's is."""
+    if not 0 < high - low < 1e-4 * abs(high):
+        return 6
+    return min(3 + int(math.log10(abs(high) / (high - low))), 17)
 
 
 class Incident(msgspec.Struct, frozen=True, kw_only=True, gc=False):

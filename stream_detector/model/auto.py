@@ -211,10 +211,7 @@ def give_reason(model: Model, reason: Record) -> int:
     """Returns the top feature."""
     features, notes, verdict = model.features, model.notes, model.verdict
     if verdict.kind == BURST:
-        reason.feature[0], reason.feature[1], reason.share[0] = GAP_FEATURE, -1, 1.0
-        reason.actual[0], reason.expected[0] = verdict.gap, verdict.usual_gap
-        reason.low[0], reason.high[0] = 0.1 * verdict.usual_gap, 10 * verdict.usual_gap
-        return GAP_FEATURE
+        return _blame_gap(verdict, reason)
     first, end, reach = 0, len(features), model.plan.band_spreads
     if verdict.kind == CATEGORY:
         first, end = end, len(notes)
@@ -224,7 +221,20 @@ def give_reason(model: Model, reason: Record) -> int:
     else:
         reach = explain(verdict.kind, model)
         muting.mute(model.filters, notes)
-    return reasons.write(features, notes, first, end, reach, verdict.kind != STUCK, reason)
+    top = reasons.write(features, notes, first, end, reach, verdict.kind != STUCK, reason)
+    for rank in range(len(reason.feature) if verdict.kind == STUCK else 0):
+        if reason.feature[rank] >= 0:  # this event may lack the value
+            reason.actual[rank] = features[reason.feature[rank]].last
+    # With every feature ruled out, the score is what the burst's earlier events have left it.
+    return _blame_gap(verdict, reason) if top < 0 and verdict.haste > 0 else top
+
+
+@kernel
+def _blame_gap(verdict: Record, reason: Record) -> int:
+    reason.kind, reason.feature[0], reason.feature[1], reason.share[0] = BURST, GAP_FEATURE, -1, 1.0
+    reason.actual[0], reason.expected[0] = verdict.gap, verdict.usual_gap
+    reason.low[0], reason.high[0] = 0.1 * verdict.usual_gap, 10 * verdict.usual_gap
+    return GAP_FEATURE
 
 
 @hot

@@ -1,0 +1,25 @@
+"""Reasons in words, where they could mislead."""
+
+import numpy as np
+
+from stream_detector import Detector
+from tests.support.streams import every
+
+
+def test_a_stuck_feature_that_is_missing_shows_the_value_it_froze_on(random):
+    values = random.normal(size=(300, 2))
+    values[250:, 0], values[280, 0] = 1.5, np.nan
+    assert str(Detector().process(values).reasons[280]) == "stuck: x0 stays at 1.5"
+
+
+def test_a_large_value_is_told_from_its_narrow_band(random):
+    values = np.append(random.normal(1e6, 0.01, 299), 1e6 + 0.2)
+    _, _, actual, _, low, _, high = str(Detector().process(values).reasons[299]).rstrip(")").split()
+    assert float(low) < 1e6 < float(high) < float(actual)
+
+
+def test_an_event_flagged_only_for_its_burst_says_so(random):
+    values, times = np.append(random.normal(size=1000), [60, -3]), every(60, 1002)
+    times[-1] = times[-2] + np.timedelta64(5, "s")
+    reason = Detector(direction={"x0": "up"}).process(values, None, times).reasons[1001]
+    assert str(reason).startswith("burst: seconds_since_last 5 ")
