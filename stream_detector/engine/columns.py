@@ -132,7 +132,9 @@ def _read_only(array: Array) -> Array:
 
 @functools.lru_cache(maxsize=1 << 16, typed=True)
 def hash_of(key: object) -> int:
-    data = np.frombuffer(b"" if key is None else str(key).encode(), np.uint8)
+    """As `hashes_of`, in which NaN is absent too."""
+    absent = key is None or (isinstance(key, float | np.floating) and math.isnan(key))
+    data = np.frombuffer(b"" if absent else str(key).encode(), np.uint8)
     hashes = np.empty(1, np.uint64)
     hash_texts(data, _read_only(np.array([0, len(data)], np.int32)), hashes)
     return int(hashes[0])

@@ -194,7 +194,7 @@ class Core:
 
     def slot_of(self, key: Key) -> int:
         """0 for an unknown key."""
-        return self.state.find(columns.hash_of(key))
+        return self.state.find(columns.hash_of("" if key is None else str(key)))
 
     def correct(self, key: Key, reset: bool) -> list[Incident]:
         if not (slot := self.slot_of(key)):

@@ -70,7 +70,7 @@ def _learn_slowly(features: Records, covariance: Array, notes: Records, rate: fl
     """Learn the noted event as it is, into the Gaussian alone."""
     moments.learn_moments(features, notes, rate, moments.CLIP)
     if len(covariance):
-        gaussian.learn_covariance(covariance[MATRIX], notes, rate)
+        gaussian.learn_unevenly(features, covariance[MATRIX], notes, np.float64(0), np.float64(1))
 
 
 @kernel
@@ -147,9 +147,24 @@ def settle(model: Model, fleet: Array, rate: float) -> None:
             fleet[view] if pooled else tails[view],
             pooled,
         )
-    moments.learn_moments(model.features, model.notes, rate, verdict.farthest)
-    if len(model.covariance):
-        gaussian.learn_covariance(model.covariance[MATRIX], model.notes, rate)
+    _learn_gaussian(model, rate)
+
+
+@hot
+def _learn_gaussian(model: Model, rate: float) -> None:
+    """Follows a method's `judge`, which leaves the factor of an incomplete event in the model."""
+    features, notes, covariance = model.features, model.notes, model.covariance
+    farthest, guess_rate = model.verdict.farthest, 0.0
+    if len(covariance) and model.verdict.present < model.key.judged:
+        factor = factor_for(model)[0] if model.plan.filtered else model.factor  # muting spoils it
+        gaussian.guess_missing(covariance[MATRIX], factor, notes)
+        guess_rate = rate
+    evenly = moments.learn_moments(features, notes, rate, farthest)
+    if len(covariance) and evenly:
+        gaussian.learn_covariance(covariance[MATRIX], notes, rate)
+    elif len(covariance):
+        pull = moments.CLIP / farthest
+        gaussian.learn_unevenly(features, covariance[MATRIX], notes, guess_rate, pull)
 
 
 @hot
@@ -186,7 +201,7 @@ def refresh(model: Model) -> None:
     key.unfaded = 1.0
     if len(covariance):
         matrix = covariance[MATRIX]
-        key.log_volume = gaussian.factorise(matrix, notes, key.weight, matrix)
+        key.log_volume = gaussian.factorise(features, matrix, notes, key.weight, matrix)
         key.related = gaussian.note_related(matrix, notes)
 
 
@@ -221,4 +236,5 @@ def factor_for(model: Model) -> tuple[Array, float]:
     matrix = model.covariance[MATRIX]
     if model.verdict.present == model.key.judged:
         return matrix, np.float64(model.key.log_volume)
-    return model.factor, gaussian.factorise(matrix, model.notes, model.key.weight, model.factor)
+    volume = gaussian.factorise(model.features, matrix, model.notes, model.key.weight, model.factor)
+    return model.factor, volume

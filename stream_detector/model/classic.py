@@ -98,7 +98,10 @@ def judge(model: Model) -> None:
         squared = gaussian.mahalanobis_squared(factor, notes)
         verdict.log_density = -log_volume - 0.5 * squared - HALF_LOG_TAU * verdict.present
     elif plan.method == PCA:
-        squared = pca.judge(features, model.covariance, notes)
+        if verdict.present < key.judged:
+            factor, _ = baseline.factor_for(model)
+            gaussian.guess_missing(model.covariance[gaussian.MATRIX], factor, notes)
+        squared = pca.judge(model.covariance, notes)
 
     if plan.method == FOREIGN:
         verdict.sizes[0] = _foreign_size(verdict.distance, centroids, k, model.tails[0])

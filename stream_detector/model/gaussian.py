@@ -3,6 +3,9 @@
 Features are related within blocks of consecutive columns, so cost grows with d times the block's
 width. A matrix is (d, width): row j holds feature j's entries for its own block. The covariances
 lie below each block's diagonal, and the rest holds the transposed inverse of its Cholesky factor.
+
+The diagonal is the features' own variance. Every update keeps the whole positive semi-definite:
+factoring one that is slightly off squares the error at each feature, and soon overflows.
 """
 
 import math
@@ -12,7 +15,8 @@ import numpy as np
 from stream_detector.model.compiling import hot, kernel
 from stream_detector.model.fields import Records, across
 from stream_detector.model.lanes import WIDTH, Lanes, Span, before, how_many, start_of, total, where
-from stream_detector.model.layout import LARGEST_VALUE, Array
+from stream_detector.model.layout import Array
+from stream_detector.model.moments import spread_of
 
 MATRIX = 0  # the first layer of Tables.covariance
 LEAST_RIDGE = 1e-4  # keeps collinear features apart by a hundredth of their spread
@@ -24,30 +28,72 @@ ECHO = 3.0
 
 @hot
 def learn_covariance(moments: Array, notes: Records, rate: float) -> None:
-    """The diagonal is the features' own variance."""
+    """Follows `learn_moments`, if every feature has learnt the event at this rate."""
     d, width = moments.shape
     start = 0
     while start < d:
         end = min(start + width, d)
         for at in across(notes, end - start):
-            note = notes[at + start]
-            kept = where(abs(note.value) <= LARGEST_VALUE, 1 - rate, 1.0)
-            weighted = rate * note.deviation
+            weighted = rate * notes[at + start].deviation
             for j in range(np.uint64(start + start_of(at)), np.uint64(end)):
-                if not math.isnan(notes[j].value):
-                    old = moments[j][at]
-                    new = kept * (old + weighted * notes[j].deviation)
-                    moments[j][at] = where(before(at, np.int64(j) - start), new, old)
+                old = moments[j][at]
+                new = (1 - rate) * (old + weighted * notes[j].deviation)
+                moments[j][at] = where(before(at, np.int64(j) - start), new, old)
         start = end
 
 
+@kernel
+def learn_unevenly(
+    features: Records, moments: Array, notes: Records, guess_rate: float, pull: float
+) -> None:
+    """As `learn_covariance`, with each feature at its noted rate, which is 0 for a missing one.
+
+    That alone would wear its relations away. So with a `guess_rate`, after `guess_missing`, its
+    guess is learnt, and its row is scaled back to its unchanged variance.
+    """
+    d, width = moments.shape
+    for j in range(d):
+        note, variance = notes[j], features[j].variance
+        note.kept, note.step = math.sqrt(1 - note.rate), math.sqrt(note.rate) * note.deviation
+        if guess_rate > 0 and note.rate == 0 and features[j].judged and variance > 0:
+            note.step = math.sqrt(guess_rate) * pull * note.guess
+            added = note.step**2 + guess_rate * max(variance - note.explained, 0.0)
+            note.kept = math.sqrt(variance / (variance + added))
+        for own in range(j % width):
+            other = notes[j - j % width + own]
+            moments[j, own] = note.kept * other.kept * (moments[j, own] + note.step * other.step)
+
+
+@kernel
+def guess_missing(moments: Array, factor: Array, notes: Records) -> None:
+    """Note the deviation that the others foretell of each feature that `factor` leaves out.
+
+    Also notes how much of its variance they explain.
+    """
+    mahalanobis_squared(factor, notes)
+    d, width = moments.shape
+    for j in range(d):
+        if notes[j].scale > 0:
+            continue
+        start, guess, explained = j - j % width, 0.0, 0.0
+        for later in range(min(width, d - start)):
+            loading = 0.0
+            for i in range(start, start + later + 1):
+                loading += factor[i, later] * moments[max(i, j), min(i, j) - start]
+            guess += loading * notes[start + later].whitened
+            explained += loading * loading
+        notes[j].deviation, notes[j].guess, notes[j].explained = guess, guess, explained
+
+
 @hot
-def _factor_in(row: Array, at: Span, own: int) -> Lanes:
+def _factor_in(row: Array, at: Span, own: int | np.integer) -> Lanes:
     return where(before(at, own), 0.0, row[at])
 
 
 @kernel
-def factorise(moments: Array, notes: Records, weight: float, factor: Array) -> float:
+def factorise(
+    features: Records, moments: Array, notes: Records, weight: float, factor: Array
+) -> float:
     """Write the factor into `factor`, which may be `moments`; return half the log determinant.
 
     Features whose noted scale is 0 are left out, which gives the marginal of the others. The fewer
@@ -59,12 +105,13 @@ def factorise(moments: Array, notes: Records, weight: float, factor: Array) -> f
     for start in range(0, d, width):
         block = factor[start:]
         for own in range(min(width, d - start)):
-            scale, products = notes[start + own].scale, moments[start + own]
+            products = moments[start + own]
             for k in range(own + 1):
                 block[k, own] = 0.0
-            if scale == 0:
+            if notes[start + own].scale == 0:
                 continue
-            variance, explained = 1 / (scale * scale), 0.0
+            # Not from the scale, which is older than the covariances.
+            variance, explained = spread_of(features[start + own]) ** 2, 0.0
             for at in across(notes, own):
                 loadings = 0.0
                 for k in range(own):

@@ -30,7 +30,7 @@ def start_of(at: Span) -> int:
     return at
 
 
-def before(at: Span, index: int) -> Lanes:
+def before(at: Span, index: int | np.integer) -> Lanes:
     return at < index
 
 

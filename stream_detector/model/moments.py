@@ -51,22 +51,25 @@ def missing(notes: Records, d: int) -> int:
 
 
 @hot
-def learn_moments(features: Records, notes: Records, rate: float, farthest: float) -> None:
-    """Welford's update with forgetting. Notes the deviations as they were learnt.
+def learn_moments(features: Records, notes: Records, rate: float, farthest: float) -> bool:
+    """Welford's update with forgetting; return whether every feature has learnt at `rate`.
 
-    A far event is pulled in as a whole, so that the relations between features survive.
+    A far event is pulled in as a whole, so that the relations between features survive. Notes the
+    rates, and the deviations as they were learnt.
     """
-    pull = CLIP / farthest
+    pull, uneven = CLIP / farthest, 0
     for at in across(features):
         feature, note, value = features[at], notes[at], notes[at].value
         present = abs(value) <= LARGEST_VALUE
         if how_many(at, _outside(feature, value) | (present & (feature.count == 0))):
             _widen(feature, value, present)
         feature.count = count = min(feature.count + where(present, 1.0, 0.0), MOST_COUNT)
-        own_rate = where(present, where(count * rate > 0.999, rate, 1 / count), 0.0)
+        note.rate = own_rate = where(present, where(count * rate > 0.999, rate, 1 / count), 0.0)
         note.deviation = deviation = where(present, pull * (value - feature.average), 0.0)
         feature.average += own_rate * deviation
         feature.variance = (1 - own_rate) * (feature.variance + own_rate * deviation * deviation)
+        uneven += how_many(at, own_rate != rate)
+    return uneven == 0
 
 
 @hot

@@ -39,7 +39,7 @@ def left_of_relations(model: Model) -> float:
             break
         notes[top].scale = notes[top].deviation = 0.0
         moments = model.covariance[gaussian.MATRIX]
-        gaussian.factorise(moments, notes, model.key.weight, model.factor)
+        gaussian.factorise(features, moments, notes, model.key.weight, model.factor)
         rest = gaussian.mahalanobis_squared(model.factor, notes)
         gaussian.explain_relation(model.factor, notes)
     for j in range(d):

@@ -16,8 +16,8 @@ MOST_SWEEPS = 12
 
 
 @kernel
-def judge(features: Records, covariance: Array, notes: Records) -> float:
-    """The squared distance. A missing feature stands at its mean."""
+def judge(covariance: Array, notes: Records) -> float:
+    """The squared distance. A missing feature stands where `gaussian.guess_missing` put it."""
     d, width = covariance.shape[1:]
     total = 0.0
     for component in range(d):

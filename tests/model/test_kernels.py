@@ -102,7 +102,9 @@ def test_the_factor_gives_mahalanobis_distance_and_volume_by_blocks(random, widt
         if block[j] == block[i]:
             products[j, i % width] = covariance[j, i]
     notes, factor = noted(event, scale=np.diag(covariance) ** -0.5), np.zeros((7, width))
-    log_volume = gaussian.factorise(products, notes, math.inf, factor)
+    features = np.zeros(7, layout.FEATURE)
+    features["variance"] = np.diag(covariance)
+    log_volume = gaussian.factorise(features, products, notes, math.inf, factor)
 
     present = ~np.isnan(event)
     expected = covariance * (block[:, None] == block) * (1 + gaussian.LEAST_RIDGE * np.eye(7))
