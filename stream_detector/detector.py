@@ -5,7 +5,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
-import msgspec
 import numpy as np
 
 from stream_detector.engine import columns, reports, snapshot
@@ -16,7 +15,7 @@ from stream_detector.errors import StateError
 from stream_detector.model import layout, plan
 from stream_detector.model.state import LEAST_FOR_VECTORS
 from stream_detector.result import STATUSES, Incident, Result, Stats, Verdict
-from stream_detector.settings import Settings, amended
+from stream_detector.settings import Settings, amended, as_stored
 
 
 class Detector:
@@ -134,6 +133,7 @@ class Detector:
 
     def reconfigure(self, settings: Settings) -> None:
         """Go on under other settings, keeping what has been learnt."""
+        settings = amended(settings, {})  # the loop trusts their ranges and types
         if self._core:
             old, new, keys = plan.shape(self.settings), plan.shape(settings), self._core.names[1:]
             for name in (name for name in old if old[name] != new[name]):
@@ -157,10 +157,8 @@ class Detector:
 
     def _snapshot(self) -> Iterator[Any]:
         names, state = (self._core.names, self._core.state) if self._core else ([""], None)
-        settings = msgspec.to_builtins(self.settings)
-        return snapshot.encode(
-            snapshot.Header(settings, self.features, self.categories, names), state
-        )
+        header = snapshot.Header(as_stored(self.settings), self.features, self.categories, names)
+        return snapshot.encode(header, state)
 
     def to_bytes(self) -> bytes:
         return b"".join(self._snapshot())

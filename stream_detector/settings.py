@@ -1,6 +1,7 @@
 """Every detector setting, declared once for Python, TOML, the command line and the environment."""
 
 import difflib
+import math
 import zoneinfo
 from collections.abc import Iterable, Mapping
 from datetime import datetime
@@ -114,7 +115,8 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
         about("Centroids per key. By default 8."),
     ] = None
     centroids: Annotated[
-        list[list[float]], about("Starting centroids for every key, as `cluster` writes them.")
+        list[list[Annotated[float, Meta(ge=-1e30, le=1e30)]]],
+        about("Starting centroids for every key, as `cluster` writes them."),
     ] = []
     minibatch_size: Annotated[
         int, Meta(ge=1, le=1_000_000), about("Events of a key per step of minibatch-kmeans.")
@@ -183,6 +185,16 @@ def parse(kind: type[StructT], values: Mapping[str, Any]) -> StructT:
 
 def amended(settings: Settings, changes: Mapping[str, Any]) -> Settings:
     return parse(Settings, msgspec.structs.asdict(settings) | dict(changes))
+
+
+def as_stored(settings: Settings) -> dict[str, Any]:
+    """For JSON, which has no infinity. `parse` reads it back."""
+
+    def spelt(number: float) -> float | str:
+        return "inf" if number == math.inf else number
+
+    least = {feature: spelt(number) for feature, number in settings.min_deviation.items()}
+    return msgspec.to_builtins(settings) | {"p": spelt(settings.p), "min_deviation": least}
 
 
 def _plain(value: Any) -> Any:

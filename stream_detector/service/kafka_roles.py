@@ -4,18 +4,16 @@ import logging
 import time
 from collections.abc import Iterator
 
-import msgspec
-
 from stream_detector.connectors.kafka.decoding import decode, looks_like_avro
 from stream_detector.connectors.kafka.snapshots import Agreement
 from stream_detector.connectors.kafka.wire import Messages
+from stream_detector.errors import StateError
 from stream_detector.events.avro import Registry
 from stream_detector.events.batch import Batch
 from stream_detector.events.decoding import Decoder
 from stream_detector.events.roles import FieldOptions, Roles
-from stream_detector.events.spelling import with_spelling
-from stream_detector.events.stored import fit_stored
 from stream_detector.service.kafka_partition import Group
+from stream_detector.settings import as_stored
 
 log = logging.getLogger("stream_detector")
 ASK_SECONDS = 2.0
@@ -39,10 +37,13 @@ class GroupDecoder:
 
     def _fixed(self, roles: Roles) -> Decoder:
         """One that takes no sample: the message that a restart begins with must change nothing."""
-        roles = with_spelling(fit_stored(roles, {}, self._fields, False, True), {}, self._fields)
-        decoder = Decoder(self._fields, roles, live=True)
-        decoder.settled = True
-        return decoder
+        for option, stored in (("key", roles.key), ("time", roles.time_fields)):
+            if getattr(self._fields, option) and not stored:
+                raise StateError(
+                    f"this group's models go by each message's own {option}, not by a field; "
+                    f"leave out --{option}, or start with a new --group and state"
+                )
+        return Decoder(self._fields, roles, live=True)
 
     def decode(self, messages: Messages, partition: int) -> list[Batch]:
         if not (self.roles or self._registry or self._avro_told) and looks_like_avro(messages):
@@ -54,12 +55,11 @@ class GroupDecoder:
         """Set `roles` if they can be had. `exhausted` says that no more messages will come."""
         group, proposed = self._group, self._decoder.roles
         if proposed:
-            settings = msgspec.to_builtins(group.settings)
             proposal = Agreement(
                 topic=group.topic.name,
                 partitions=group.first_partitions,
                 roles=proposed,
-                settings=settings,
+                settings=as_stored(group.settings),
             )
             group.store.propose(proposal, group.transactions)
         elif not exhausted and time.monotonic() - self._asked < ASK_SECONDS:

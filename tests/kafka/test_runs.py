@@ -348,6 +348,14 @@ def test_a_key_other_than_the_messages_own_is_told(broker, capfd):
     assert "not keyed by the events' key" in capfd.readouterr().err
 
 
+@pytest.mark.parametrize("option", ["key", "time"])
+def test_a_field_cannot_replace_the_messages_own(broker, source, capfd, option):
+    produce(broker, source, [event | {"time": None} for event in readings(400)])
+    assert run(broker, source) == 0
+    assert run(broker, source, f"--{option}", "other") != 0
+    assert f"message's own {option}, not by a field; leave out --{option}" in capfd.readouterr().err
+
+
 def test_from_kafka_to_a_file_and_from_a_file_to_kafka(broker, source, tmp_path):
     events, history, output = readings(1000), tmp_path / "in.jsonl", tmp_path / "out.jsonl"
     expected = feed(Detector(), events).score.tolist()

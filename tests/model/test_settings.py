@@ -8,6 +8,7 @@ import pytest
 
 from stream_detector import Detector
 from stream_detector.errors import SettingsError, StateError
+from stream_detector.settings import Settings
 from tests.support.streams import START, every, fleet, opened
 
 HOUR = np.timedelta64(1, "h")
@@ -330,3 +331,19 @@ def test_other_features_are_refused_with_the_difference_named(pump):
     with pytest.raises(StateError, match="3 columns"):
         pump.process([[20, 900, 1]])
     assert pump.to_bytes() == before
+
+
+@pytest.mark.parametrize("coordinate", [np.nan, np.inf, 1e200])
+def test_a_centroid_that_no_value_could_reach_is_refused(coordinate):
+    with pytest.raises(SettingsError, match="centroids"):
+        Detector(centroids=[[0, coordinate]])
+
+
+def test_reconfigure_checks_and_converts_settings_as_the_constructor_does(random):
+    detector, values = Detector(method="kmeans", clusters=2), random.normal(100, 1, (32, 1))
+    detector.process(values)
+    with pytest.raises(SettingsError, match="memory"):
+        detector.reconfigure(Settings(method="kmeans", clusters=2, memory=0))
+    detector.reconfigure(Settings(method="kmeans", centroids=[[100], [200]]))
+    detector.process(values, ["new"] * 32)
+    assert detector.describe("new")["centroids"] == [[100], [200]]

@@ -3,6 +3,7 @@
 import copy
 import errno
 import json
+import math
 import os
 import resource
 import subprocess
@@ -163,3 +164,10 @@ def test_damage_behind_a_right_checksum_causes_no_crash_hang_or_huge_allocation(
     outcomes = json.loads(done.stdout)
     assert min(outcomes["ran"], outcomes["refused"]) > rounds / 10
     assert outcomes["memory_growth"] < 2
+
+
+@pytest.mark.parametrize("changes", [{"p": math.inf}, {"min_deviation": {"x0": math.inf}}])
+def test_an_infinite_setting_survives_a_save(changes):
+    detector = Detector(method="kmeans", **changes)
+    feed(detector, eventful(0, 100))
+    assert Detector.from_bytes(detector.to_bytes()).settings == detector.settings
