@@ -22,6 +22,10 @@ LOG_LINES = 4096
 CALL = layout.packing(layout.CALL, "row", "learn")
 TOTALS = layout.packing(layout.SHARED, "events", "missing_values")
 
+# By method and group width, which fix every type. Kept out of the states, or whatever walks a
+# detector's references, as river does to measure it, would go on into numba.
+_MACHINE_CODE: dict[tuple[bool, int], Callable[..., None]] = {}
+
 
 class Totals(NamedTuple):
     events: int
@@ -56,9 +60,7 @@ def make_tables(settings: Settings, d: int, fields: int, slots: int) -> Tables:
     method = plan.method_code(settings)
     is_auto = method == layout.AUTO
     rows = d + 1 if is_auto else (2 * d if method in (layout.MINIBATCH, layout.MIXTURE) else d) + 4
-    columns = _whole(
-        max(plan.cluster_count(settings) + 1, plan.first_events(settings)), lanes.WIDTH
-    )
+    most_points = max(plan.cluster_count(settings) + 1, plan.first_events(settings))
     layers = {layout.AUTO: 1, layout.MULTIVARIATE: 1, layout.PCA: 3}.get(method, 0)
     width = group_width(d)
     block = min(_whole(d, width), AUTO_BLOCK if is_auto else CLASSIC_BLOCK)
@@ -68,7 +70,7 @@ def make_tables(settings: Settings, d: int, fields: int, slots: int) -> Tables:
         due=np.zeros(slots),
         features=_zeros((slots, _whole(d, width) // width), layout.grouped(layout.FEATURE, width)),
         tails=np.zeros((slots, layout.TAILS if is_auto else 1), layout.TAIL),
-        centroids=_zeros((slots, rows, columns)),
+        centroids=_zeros((slots, rows, _whole(most_points, lanes.WIDTH))),
         covariance=_zeros((slots, layers, d, block)),
         profile=_zeros((slots, bins, _whole(d, width)), np.float32),
         bins=np.zeros((slots, bins), layout.BIN),
@@ -104,8 +106,7 @@ class State:
         self._call_bytes = self.context.call.view(np.uint8).data
         self._shared_bytes = self.context.shared.view(np.uint8).data
         self._no_lines = (self.context.reasons[:0], self.context.incidents[:0])
-        self._is_auto = settings.method == "auto"
-        self._loop: Callable[..., None] | None = None
+        self._kind = (settings.method == "auto", width)
         self.tables.keys[layout.POPULATION].last_time = layout.NO_TIME
         self.reindex()
 
@@ -146,13 +147,13 @@ class State:
         self, values: Array, texts: Array, events: Array, bands: Array, learn: bool
     ) -> tuple[Array, Array]:
         """Fill in `events` and `bands`; return the lines of the reason and incident logs."""
-        if self._loop is None:
+        if (run_loop := _MACHINE_CODE.get(self._kind)) is None:
             arguments = (values, texts, events, bands, self.tables, self.context)
-            self._loop = machine_code(_loop(self._is_auto), arguments)
+            run_loop = _MACHINE_CODE[self._kind] = machine_code(_loop(self._kind[0]), arguments)
         reasons, incidents, row = [], [], 0
         while True:
             CALL.pack_into(self._call_bytes, 0, row, 0, 0, 0, learn)
-            self._loop(values, texts, events, bands, self.tables, self.context)
+            run_loop(values, texts, events, bands, self.tables, self.context)
             row, reason_count, incident_count, _, _ = CALL.unpack_from(self._call_bytes)
             if reason_count or incident_count:
                 reasons.append(self.context.reasons[:reason_count].copy())
@@ -196,11 +197,8 @@ class State:
     def make_dormant(self) -> None:
         """Set every key aside until it reports, with its incident dropped and the clock unset."""
         keys = self.tables.keys[1 : self.shared.slots]
-        keys["status"], keys["kind"], keys["last_time"] = (
-            layout.DORMANT,
-            layout.NO_KIND,
-            layout.NO_TIME,
-        )
+        keys["status"], keys["kind"] = layout.DORMANT, layout.NO_KIND
+        keys["last_time"] = layout.NO_TIME
         self.tables.due[: self.shared.slots] = np.inf
         self.shared.by_status = 0
         self.shared.by_status[layout.DORMANT] = len(keys)

@@ -171,3 +171,8 @@ def test_an_infinite_setting_survives_a_save(changes):
     detector = Detector(method="kmeans", **changes)
     feed(detector, eventful(0, 100))
     assert Detector.from_bytes(detector.to_bytes()).settings == detector.settings
+
+
+def test_a_detectors_references_do_not_lead_into_the_compiler(detector):
+    """river measures a model by walking them, and trips over numba's weak references."""
+    assert not any(map(callable, vars(detector._core.state).values()))
