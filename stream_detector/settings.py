@@ -94,9 +94,10 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     memory: Annotated[
         int, Meta(ge=50, le=10**12), about("Events of a key over which old ones fade.")
     ] = 5000
-    memory_time: Annotated[Duration | None, about("Fade by event time instead, such as `14d`.")] = (
-        None
-    )
+    memory_time: Annotated[
+        Duration | None,
+        about("Fade by event time instead, such as `14d`."),
+    ] = None
     accept_after: Annotated[
         int, Meta(ge=10, le=10**12), about("Events after which a lasting shift is the new normal.")
     ] = 1000

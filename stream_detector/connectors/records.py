@@ -186,8 +186,7 @@ def _incidents(batch: Batch, result: Result) -> list[IncidentRecord]:
         )
     if batch.kept and records:
         rows = [_own_row(each) for each in result.incidents]
-        for record, row, kept in zip(
-            records, rows, _kept(batch, pa.array(rows, _INT)), strict=True
-        ):
+        fields = _kept(batch, pa.array(rows, _INT))
+        for record, row, kept in zip(records, rows, fields, strict=True):
             record.kept = None if row is None else kept
     return records

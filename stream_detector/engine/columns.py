@@ -147,11 +147,8 @@ def as_nanoseconds(times: Any, count: int) -> Array:
         kinds = (pa.types.is_timestamp, pa.types.is_date, pa.types.is_null)
         if not any(is_kind(column.type) for is_kind in kinds):
             raise InputError(f"times must be datetime64 or datetime, not {column.type}")
-        times = (
-            column.to_numpy(False)
-            if column.null_count < len(column)
-            else np.full(len(column), "NaT", "M8[s]")
-        )
+        known = column.null_count < len(column)
+        times = column.to_numpy(False) if known else np.full(len(column), "NaT", "M8[s]")
     if times.shape != (count,):
         raise InputError(f"{times.size} times for {count} events")
     if times.dtype != "M8[ns]":  # some releases of numpy let the conversion wrap around
@@ -170,9 +167,8 @@ def one_time(time: Any) -> int:
         if abs(float(time)) >= 9e9:
             raise InputError(f"a time given as a number must be in Unix seconds, not {time}")
         return round(float(time) * 1e6) * 1000  # as from time.time()
-    return int(
-        as_nanoseconds(np.array([time]) if isinstance(time, np.datetime64) else [time], 1)[0]
-    )
+    times = np.array([time]) if isinstance(time, np.datetime64) else [time]
+    return int(as_nanoseconds(times, 1)[0])
 
 
 def as_datetime(nanoseconds: int) -> datetime | None:

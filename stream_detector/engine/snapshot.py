@@ -6,7 +6,7 @@ magic (8 bytes) | format (u32) | header length (u64) | header | arrays | CRC-32C
 import os
 import struct
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -35,12 +35,8 @@ class Header(msgspec.Struct, forbid_unknown_fields=True):
 
 
 def _arrays(state: State, slots: int) -> list[Array]:
-    stored = [
-        state.context.shared,
-        state.context.popular,
-        state.context.fleet,
-        *(table[:slots] for table in state.tables),
-    ]
+    context = state.context
+    stored = [context.shared, context.popular, context.fleet, *(t[:slots] for t in state.tables)]
     return [array.reshape(-1).view(np.uint8) for array in stored]
 
 
@@ -118,7 +114,7 @@ def _within(values: Array, least: int, most: int) -> bool:
     return bool(((values >= least) & (values <= most)).all())
 
 
-def write_atomically(path: Path, pieces: Iterator[Any]) -> None:
+def write_atomically(path: Path, pieces: Iterable[Any]) -> None:
     """Whatever happens, `path` holds either all of the old content or all of the new."""
     with tempfile.NamedTemporaryFile(
         dir=path.parent, prefix=f".{path.name}.", delete=False

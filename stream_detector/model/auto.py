@@ -16,7 +16,7 @@ from stream_detector.model import (
     steps,
 )
 from stream_detector.model.compiling import hot, kernel
-from stream_detector.model.fields import Records, across
+from stream_detector.model.fields import across
 from stream_detector.model.guard import CLUSTERS_ONLY, EVERYTHING, NOTHING
 from stream_detector.model.layout import (
     BURST,
@@ -29,6 +29,7 @@ from stream_detector.model.layout import (
     LEVEL,
     RELATION,
     STUCK,
+    TAILS,
     TIME_OF_DAY,
     Array,
     Index,
@@ -89,18 +90,17 @@ def judge(model: Model) -> None:
                 sizes[TIME_OF_DAY] = math.log(FLOOR + squared)
 
     kind, best, suspicion = CLUSTER, 0.0, 0.0
-    for view in range(BURST + 1):
+    for view in range(TAILS):
         verdict.scores[view] = 0.0
         if math.isnan(sizes[view]):
             continue
         score = tail_score(model.tails[view], sizes[view])
         if model.plan.filtered and score > 1 and view != BURST:
             explain(view, model)
-            left = (
-                muting.left_of_relations(model)
-                if view == COVARIANCE
-                else muting.mute(model.filters, notes)
-            )
+            if view == COVARIANCE:
+                left = muting.left_of_relations(model)
+            else:
+                left = muting.mute(model.filters, notes)
             score = tail_score(model.tails[view], math.log1p(left * math.expm1(sizes[view])))
         verdict.scores[view] = score
         if view != BURST:
@@ -164,9 +164,7 @@ def explain(view: Index, model: Model) -> float:
         model.tails[view], CLUSTER if view == COVARIANCE else view, verdict.anomaly_score
     )
     if view == CLUSTER:
-        _explain_crowd(
-            features, model.centroids, model.plan.clusters, model.key.radius, notes, model.near
-        )
+        _explain_crowd(model)
     elif view <= RELATION:
         factor = baseline.factor_for(model)[0]
         gaussian.mahalanobis_squared(factor, notes)
@@ -183,10 +181,10 @@ def explain(view: Index, model: Model) -> float:
 
 
 @kernel
-def _explain_crowd(
-    features: Records, centroids: Array, k: int, radius: float, notes: Records, near: Array
-) -> None:
+def _explain_crowd(model: Model) -> None:
     """Expect the centroids' mean, each weighted by how much it vouches for the event."""
+    features, centroids, notes, near = model.features, model.centroids, model.notes, model.near
+    k, radius = model.plan.clusters, model.key.radius
     total = 0.0
     for c in range(k):
         total += near[1, c]

@@ -60,9 +60,8 @@ def _seed_gaussian(
         _learn_slowly(features, covariance, notes, 1 / key.weight)
     for j in range(len(features)):
         for i in range(key.learnt):
-            centroids[j, i] = (
-                features[j].average if math.isnan(centroids[j, i]) else centroids[j, i]
-            )
+            if math.isnan(centroids[j, i]):
+                centroids[j, i] = features[j].average
 
 
 @kernel
@@ -131,22 +130,12 @@ def settle(model: Model, fleet: Array, rate: float) -> None:
         if math.isnan(verdict.sizes[view]) or view == LEVEL:
             continue
         # These views stay high for many events at a time, which would swamp their tails.
-        if (
-            view >= RELATION
-            and verdict.scores[view] > EXCURSION_SCORE
-            and key.ready
-            and key.withheld >= 0
-        ):
+        excursion = view >= RELATION and verdict.scores[view] > EXCURSION_SCORE
+        if excursion and key.ready and key.withheld >= 0:
             continue
         memory = model.plan.memory if view == BURST else key.weight
-        learn_tail(
-            tails[view],
-            verdict.sizes[view],
-            memory,
-            key,
-            fleet[view] if pooled else tails[view],
-            pooled,
-        )
+        pool = fleet[view] if pooled else tails[view]
+        learn_tail(tails[view], verdict.sizes[view], memory, key, pool, pooled)
     _learn_gaussian(model, rate)
 
 

@@ -67,7 +67,7 @@ def _unit(key: Record, plan: Record, present: int) -> float:
 def judge(model: Model) -> None:
     plan, verdict, notes, near = model.plan, model.verdict, model.notes, model.near
     key, features, centroids, k = model.key, model.features, model.centroids, plan.clusters
-    squared, verdict.nearest, verdict.log_density = 0.0, -1, math.nan
+    squared, verdict.nearest = 0.0, -1
     if has_centroids(plan.method):
         if plan.p == 2:
             kmeans.measure(features, centroids, k, notes, near)
@@ -109,13 +109,12 @@ def judge(model: Model) -> None:
         verdict.distance = math.sqrt(squared)
         verdict.sizes[0] = math.log(FLOOR + squared / _unit(key, plan, verdict.present))
     size, verdict.kind, verdict.muted = verdict.sizes[0], view_of(plan.method), False
-    if plan.filtered and (
-        size > model.tails[0].knee or _breaks_rule(centroids, plan, verdict, 1.0)
-    ):
+    tail = model.tails[0]
+    if plan.filtered and (size > tail.knee or _breaks_rule(centroids, plan, verdict, 1.0)):
         left = _left_by_filters(model)
         size = math.log1p(left * math.expm1(size))
         verdict.muted = not _breaks_rule(centroids, plan, verdict, left)
-    verdict.score = verdict.suspicion = tail_score(model.tails[0], size)
+    verdict.score = verdict.suspicion = tail_score(tail, size)
 
 
 @kernel
@@ -142,11 +141,9 @@ def _foreign_size(distance: float, centroids: Array, k: int, tail: Record) -> fl
 @hot
 def _sigma_limit(centroids: Array, plan: Record, verdict: Record) -> float:
     lane = plan.clusters
-    if (
-        plan.rule == CLUSTER_SIGMA_RULE
-        and centroids[WEIGHT, verdict.nearest] > EVENTS_FOR_OWN_SIGMA
-    ):
-        lane = verdict.nearest
+    if plan.rule == CLUSTER_SIGMA_RULE:
+        grown = centroids[WEIGHT, verdict.nearest] > EVENTS_FOR_OWN_SIGMA
+        lane = verdict.nearest if grown else lane
     return mean_plus_sigmas(centroids, lane, verdict.sigmas)
 
 
@@ -204,14 +201,10 @@ def explain(model: Model) -> float:
     reasons.explain_spread(features, notes)
     if has_centroids(plan.method):
         for j in range(len(features)):
-            notes[j].expected, notes[j].width = (
-                centroids[j, verdict.nearest],
-                1 / features[j].metric,
-            )
+            note, c = notes[j], verdict.nearest
+            note.expected, note.width = centroids[j, c], 1 / features[j].metric
             if plan.method == MIXTURE:
-                notes[j].width = math.sqrt(
-                    mixture.variance(features, centroids, j, verdict.nearest)
-                )
+                note.width = math.sqrt(mixture.variance(features, centroids, j, c))
     if plan.method == MULTIVARIATE or plan.method == PCA:
         factor = baseline.factor_for(model)[0]
         gaussian.mahalanobis_squared(factor, notes)

@@ -35,9 +35,8 @@ class Records:
 
     def __getitem__(self, index: Any) -> Any:
         if isinstance(index, str):
-            return _widened(
-                self._groups[index].reshape(*self._groups.shape[:-1], -1)[..., : self._count]
-            )
+            lanes_in_a_row = self._groups[index].reshape(*self._groups.shape[:-1], -1)
+            return _widened(lanes_in_a_row[..., : self._count])
         return _Record(self._groups, range(self._count)[index])
 
 
@@ -91,9 +90,8 @@ def _type_records(_: Any) -> Any:
 @lower_builtin(Records, types.Array, types.Integer)
 def _records(context: Any, builder: Any, signature: Any, given: Any) -> Any:
     data = context.make_array(signature.args[0])(context, builder, given[0]).data
-    return cgutils.make_anonymous_struct(
-        builder, (builder.bitcast(data, cgutils.voidptr_t), given[1])
-    )
+    start = builder.bitcast(data, cgutils.voidptr_t)
+    return cgutils.make_anonymous_struct(builder, (start, given[1]))
 
 
 @type_callable(across)
@@ -105,7 +103,7 @@ def _type_across(_: Any) -> Any:
 
 @lower_builtin(across, _All)
 @lower_builtin(across, _All, types.Integer)
-def _across(context: Any, builder: Any, signature: Any, given: Any) -> Any:
+def _across(_: Any, builder: Any, signature: Any, given: Any) -> Any:
     count = given[1] if given[1:] else builder.extract_value(given[0], 1)
     if signature.return_type == lanes.SPANS:
         return lanes.make_spans(builder, count)
@@ -160,13 +158,10 @@ class _Attributes(templates.AttributeTemplate):
 def _locate(context: Any, builder: Any, kind: _OfGroups, value: Any, name: str) -> Any:
     """The field's address and its stored type."""
     data, lane = cgutils.unpack_tuple(builder, value)
-    stored, row = (
-        kind.group.typeof(name).dtype,
-        builder.gep(data, [lane.type(kind.group.offset(name))]),
-    )
-    return builder.gep(
-        builder.bitcast(row, context.get_data_type(stored).as_pointer()), [lane]
-    ), stored
+    stored = kind.group.typeof(name).dtype
+    start = builder.gep(data, [lane.type(kind.group.offset(name))])
+    elements = builder.bitcast(start, context.get_data_type(stored).as_pointer())
+    return builder.gep(elements, [lane]), stored
 
 
 @lower_getattr_generic(_OfGroups)
@@ -185,6 +180,5 @@ def _set(context: Any, builder: Any, signature: Any, given: Any, name: str) -> N
     if isinstance(kind, _Group):
         lanes.store(context, builder, place, stored, given[1])
     else:
-        context.pack_value(
-            builder, stored, context.cast(builder, given[1], assigned, stored), place
-        )
+        element = context.cast(builder, given[1], assigned, stored)
+        context.pack_value(builder, stored, element, place)

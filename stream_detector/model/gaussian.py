@@ -87,6 +87,7 @@ def guess_missing(moments: Array, factor: Array, notes: Records) -> None:
 
 @hot
 def _factor_in(row: Array, at: Span, own: int | np.integer) -> Lanes:
+    """The factor's part of a row: before its diagonal lie covariances."""
     return where(before(at, own), 0.0, row[at])
 
 

@@ -35,13 +35,8 @@ def set_status(key: Record, shared: Record, status: int) -> None:
 def _report(key: Record, slot: int, outcome: int, call: Record, log: Array) -> None:
     line = log[call.incidents]
     call.incidents += 1
-    line.row, line.slot, line.born, line.time, line.outcome = (
-        call.row,
-        slot,
-        key.born,
-        call.time,
-        outcome,
-    )
+    line.row, line.time, line.outcome = call.row, call.time, outcome
+    line.slot, line.born = slot, key.born
     line.incident, line.opened, line.kind = key.incident, key.opened, key.kind
     line.peak, line.anomalies, line.feature = key.peak, key.anomalies, key.feature
 

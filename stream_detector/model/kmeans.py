@@ -51,9 +51,8 @@ def measure_minkowski(
             distance = 0.0
             for j in range(len(features)):
                 if notes[j].scale > 0:  # relative to the widest, so that no power overflows
-                    distance += (
-                        abs(notes[j].value - centroids[j, c]) * features[j].metric / widest
-                    ) ** p
+                    gap = abs(notes[j].value - centroids[j, c]) * features[j].metric
+                    distance += (gap / widest) ** p
             distance = widest * distance ** (1 / p)
         near[0, c] = distance * distance
 
@@ -121,10 +120,8 @@ def seed_again(features: Records, centroids: Array, k: int, nearest: int, notes:
     for c in range(k):
         summed += centroids[WEIGHT, c]
         lightest = c if centroids[WEIGHT, c] < centroids[WEIGHT, lightest] else lightest
-    if (
-        centroids[WEIGHT, lightest] < IDLE_SHARE * summed
-        and centroids[WEIGHT, nearest] > 2 * summed / k
-    ):
+    idle = centroids[WEIGHT, lightest] < IDLE_SHARE * summed
+    if idle and centroids[WEIGHT, nearest] > 2 * summed / k:
         centroids[WEIGHT, lightest] = 0.25 * centroids[WEIGHT, nearest]
         centroids[WEIGHT, nearest] *= 0.75
         for j in range(len(features)):

@@ -149,7 +149,7 @@ def _live(builder: Any, span: Any) -> Any:
     return builder.icmp_signed("<", INDICES([*range(WIDTH)]), left)
 
 
-def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
+def call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
     kind = ir.FunctionType(result, [argument.type for argument in arguments])
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
 
@@ -209,7 +209,7 @@ def _padded(context: Any, builder: Any, signature: Any, given: Any) -> Any:
     if signature.args[1] != SPAN:
         return builder.load(place)
     rest = (cgutils.int32_t(1), _live(builder, given[1]), REALS.llvm(float("nan")))
-    return _call(builder, f"llvm.masked.load.v{WIDTH}f64.p0", REALS.llvm, place, *rest)
+    return call(builder, f"llvm.masked.load.v{WIDTH}f64.p0", REALS.llvm, place, *rest)
 
 
 @compiled(spans, SPANS, types.intp)
@@ -286,21 +286,15 @@ def _register_operators() -> None:
         kind = REALS if name in arithmetic else FLAGS
         for spelling in (f"__{name}__", f"__i{name}__"):
             compiled(getattr(operator, spelling), kind, kind, kind)(instruction)
-    for name, sign in {
-        "lt": "<",
-        "le": "<=",
-        "gt": ">",
-        "ge": ">=",
-        "eq": "==",
-        "ne": "!=",
-    }.items():
+    signs = {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}
+    for name, sign in signs.items():
         compare = build.fcmp_unordered if name == "ne" else build.fcmp_ordered
         compiled(getattr(operator, name), FLAGS, REALS, REALS)(
             lambda builder, a, b, compare=compare, sign=sign: compare(builder, sign, a, b)
         )
     compiled(operator.neg, REALS, REALS)(build.fneg)
-    compiled(abs, REALS, REALS)(lambda b, x: _call(b, f"llvm.fabs.v{WIDTH}f64", x.type, x))
-    compiled(root, REALS, REALS)(lambda b, x: _call(b, f"llvm.sqrt.v{WIDTH}f64", x.type, x))
+    compiled(abs, REALS, REALS)(lambda b, x: call(b, f"llvm.fabs.v{WIDTH}f64", x.type, x))
+    compiled(root, REALS, REALS)(lambda b, x: call(b, f"llvm.sqrt.v{WIDTH}f64", x.type, x))
     compiled(max, REALS, REALS, REALS)(_larger)
     compiled(min, REALS, REALS, REALS)(_smaller)
     compiled(where, REALS, FLAGS, REALS, REALS)(build.select)
@@ -311,7 +305,7 @@ def _register_operators() -> None:
 def _register_scalar_forms() -> None:
     real, index = types.float64, types.intp
     compiled(where, real, types.boolean, real, real)(ir.IRBuilder.select)
-    compiled(root, real, real)(lambda builder, x: _call(builder, "llvm.sqrt.f64", x.type, x))
+    compiled(root, real, real)(lambda builder, x: call(builder, "llvm.sqrt.f64", x.type, x))
     compiled(how_many, index, index, types.boolean)(lambda b, at, flag: b.zext(flag, at.type))
     compiled(start_of, index, index)(lambda _, at: at)
     compiled(before, types.boolean, index, index)(lambda b, at, i: b.icmp_signed("<", at, i))

@@ -215,7 +215,7 @@ INCIDENT = record(
 
 LIMITS = record(anomaly_score="f8", incident_score="f8", sigmas="f8", log_epsilon="f8")
 RULE = record(
-    **dict.fromkeys(LIMITS.names or (), "f8"),  # an override's; NaN in a window
+    **dict.fromkeys(LIMITS.names or (), "f8"),  # an override's; unused in a window
     start="i8",  # a window's, in local time
     length="i8",
     every="i8",

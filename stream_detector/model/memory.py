@@ -5,9 +5,12 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, overload
+from numba.extending import lower_builtin, type_callable
 
+from stream_detector.model.lanes import call
 from stream_detector.model.layout import Array
+
+CACHE_LINE = 64  # bytes
 
 
 def clear(array: Array) -> None:
@@ -19,41 +22,27 @@ def prefetch(array: Array) -> None:
     """Ask the processor to start loading a contiguous array. It changes no result."""
 
 
-@intrinsic
-def _memset(_: Any, array: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        fields = context.make_array(signature.args[0])(context, builder, arguments[0])
-        cgutils.memset(builder, fields.data, builder.mul(fields.nitems, fields.itemsize), 0)
-
-    return types.none(array), generate
+@type_callable(clear)
+@type_callable(prefetch)
+def _type_either(_: Any) -> Any:
+    return lambda array: types.none
 
 
-@overload(clear, inline="always")
-def _clear(array: Array) -> Any:
-    def implementation(array: Array) -> None:
-        _memset(array)
-
-    return implementation
+def _bytes_of(context: Any, builder: Any, signature: Any, given: Any) -> tuple[Any, Any]:
+    """Where the array starts, and its size."""
+    array = context.make_array(signature.args[0])(context, builder, given[0])
+    return builder.bitcast(array.data, cgutils.voidptr_t), builder.mul(array.nitems, array.itemsize)
 
 
-@intrinsic
-def _prefetch(_: Any, array: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        fields = context.make_array(signature.args[0])(context, builder, arguments[0])
-        start = builder.bitcast(fields.data, cgutils.voidptr_t)
-        size = builder.mul(fields.nitems, fields.itemsize)
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
-        hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        for_reading_data = [cgutils.int32_t(number) for number in (0, 3, 1)]
-        with cgutils.for_range_slice(builder, size.type(0), size, size.type(64)) as (offset, _):
-            builder.call(hint, [builder.gep(start, [offset]), *for_reading_data])
-
-    return types.none(array), generate
+@lower_builtin(clear, types.Array)
+def _clear(context: Any, builder: Any, signature: Any, given: Any) -> None:
+    cgutils.memset(builder, *_bytes_of(context, builder, signature, given), 0)
 
 
-@overload(prefetch, inline="always")
-def _compiled_prefetch(array: Array) -> Any:
-    def implementation(array: Array) -> None:
-        _prefetch(array)
-
-    return implementation
+@lower_builtin(prefetch, types.Array)
+def _prefetch(context: Any, builder: Any, signature: Any, given: Any) -> None:
+    start, size = _bytes_of(context, builder, signature, given)
+    for_reading_data = [cgutils.int32_t(number) for number in (0, 3, 1)]
+    with cgutils.for_range_slice(builder, size.type(0), size, size.type(CACHE_LINE)) as (offset, _):
+        place = builder.gep(start, [offset])
+        call(builder, "llvm.prefetch.p0", ir.VoidType(), place, *for_reading_data)

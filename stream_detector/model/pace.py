@@ -27,9 +27,8 @@ def advance_clock(shared: Record, time: int) -> None:
     if step > 0:
         capped = min(step, STEP_CAP * shared.usual_step) if shared.usual_step > 0 else step
         # Quick to rise and slow to fall, for feeds that come in clumps.
-        shared.usual_step += (0.5 if capped > shared.usual_step else 0.001) * (
-            capped - shared.usual_step
-        )
+        rate = 0.5 if capped > shared.usual_step else 0.001
+        shared.usual_step += rate * (capped - shared.usual_step)
         shared.clock += capped
         shared.latest, shared.late_run = time, 0
     elif -step > STEP_CAP * shared.usual_step:

@@ -31,13 +31,11 @@ KEYS_SWEPT_PER_EVENT = 64  # bounds what looking for silent keys can cost
 @kernel
 def admit(key_hash: np.uint64, tables: Tables, context: Context) -> int:
     """Give a new key a slot, that of the least active key if none is left."""
-    shared, keys = context.shared[0], tables.keys
+    shared, call, keys = context.shared[0], context.call[0], tables.keys
     slot = shared.slots
     if slot > context.plan[0].max_keys:
         slot = directory.least_active(keys, shared)
-        incidents.close_incident(
-            keys[slot], slot, EVICTED, shared, context.call[0], context.incidents
-        )
+        incidents.close_incident(keys[slot], slot, EVICTED, shared, call, context.incidents)
         directory.unlist(context.places, keys, slot)
         shared.by_status[keys[slot].status] -= 1
         shared.evictions += 1
@@ -134,22 +132,21 @@ def sweep_due(shared: Record) -> bool:
 def sweep(local_time: int, keys: Array, due: Array, context: Context) -> None:
     """Open an incident for each key that has fallen silent, and close those that have expired."""
     shared, plan, call = context.shared[0], context.plan[0], context.call[0]
+    verdict, log = context.verdict[0], context.incidents
     shared.next_sweep, shared.last_sweep = np.inf, shared.events
     for slot in range(1, shared.slots):
         if due[slot] < shared.clock:
-            key, verdict = keys[slot], context.verdict[0]
+            key = keys[slot]
             allowed = pace.allowance(key) if incidents.silence_counts(key, plan) else np.inf
             away = min(shared.clock - key.clock, pace.seconds_between(key.last_time, shared.latest))
             apply_rules(key.rules, local_time, plan, context.rules, verdict)
             if away > allowed and verdict.may_alert:
                 score = verdict.incident_score
-                incidents.open_incident(
-                    key, slot, SILENT, -1, score, shared, call, context.incidents
-                )
+                incidents.open_incident(key, slot, SILENT, -1, score, shared, call, log)
                 due[slot] = np.inf
             else:
                 if key.kind < STUCK:
-                    incidents.close_incident(key, slot, EXPIRED, shared, call, context.incidents)
+                    incidents.close_incident(key, slot, EXPIRED, shared, call, log)
                 if not verdict.may_alert:
                     key.clock = shared.clock  # its allowance starts when the window ends
                 due[slot] = shared.clock + max(allowed - away, 0.5 * allowed)
@@ -159,16 +156,11 @@ def sweep(local_time: int, keys: Array, due: Array, context: Context) -> None:
 @entry
 def correct(slot: int, reset: bool, tables: Tables, context: Context) -> None:
     """Forget a key's model, or accept its current level."""
-    shared, call = context.shared[0], context.call[0]
-    key, features, centroids = (
-        tables.keys[slot],
-        Records(tables.features[slot], len(context.filters)),
-        tables.centroids[slot],
-    )
+    shared, call, log = context.shared[0], context.call[0], context.incidents
+    key, centroids = tables.keys[slot], tables.centroids[slot]
+    features = Records(tables.features[slot], len(context.filters))
     was_stuck = key.kind == STUCK
-    incidents.close_incident(
-        key, slot, RESET if reset else ACCEPTED, shared, call, context.incidents
-    )
+    incidents.close_incident(key, slot, RESET if reset else ACCEPTED, shared, call, log)
     if reset:
         key_hash, born = key.hash, key.born
         shared.by_status[key.status] -= 1

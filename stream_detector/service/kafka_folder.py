@@ -8,7 +8,6 @@ import msgspec
 from stream_detector.connectors.kafka.cluster import Topic
 from stream_detector.connectors.kafka.snapshots import Agreement, Saved, decode_stored
 from stream_detector.connectors.kafka.transactions import Transactions
-from stream_detector.engine.snapshot import write_atomically
 from stream_detector.events.roles import Roles
 from stream_detector.service import snapshots
 from stream_detector.service.snapshots import Manifest, Origin, Snapshot
@@ -43,7 +42,7 @@ class StateFolder:
 
     def propose(self, agreement: Agreement, transactions: Transactions) -> None:
         if not self._agreement.exists():
-            write_atomically(self._agreement, iter([msgspec.json.encode(agreement)]))
+            snapshots.write_atomically(self._agreement, msgspec.json.encode(agreement))
 
     def bookmark(self, partition: int) -> str:
         return ""

@@ -34,9 +34,10 @@ class RunOptions(FieldOptions, frozen=True, kw_only=True, forbid_unknown_fields=
     speed: Annotated[Positive | None, about("Replay at this multiple of event time.")] = None
     quiet: Annotated[bool, about("Print only warnings and errors to standard error.")] = False
 
-    listen: Annotated[str | None, about("Serve /metrics, /healthz and /readyz on HOST:PORT.")] = (
-        None
-    )
+    listen: Annotated[
+        str | None,
+        about("Serve /metrics, /healthz and /readyz on HOST:PORT."),
+    ] = None
     name_incidents: Annotated[
         int,
         Meta(ge=0, le=1000),
@@ -50,9 +51,10 @@ class RunOptions(FieldOptions, frozen=True, kw_only=True, forbid_unknown_fields=
 
     group: Annotated[str | None, about("Consumer group. By default stream-detector.TOPIC.")] = None
     until_end: Annotated[bool, about("Stop at the end that the topic has now.")] = False
-    start: Annotated[str, about("Where a new group starts: earliest, latest or an ISO time.")] = (
-        "earliest"
-    )
+    start: Annotated[
+        str,
+        about("Where a new group starts: earliest, latest or an ISO time."),
+    ] = "earliest"
     state_topic: Annotated[
         str | None, about("Compacted topic for the snapshots. By default GROUP.state.")
     ] = None

@@ -12,7 +12,7 @@ import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import msgspec
 
@@ -72,8 +72,8 @@ class Snapshot:
     def roles(self) -> Roles:
         return self.manifest.roles
 
-    def detector(self, **changes: Any) -> Detector:
-        return Detector.from_bytes(self.models, **changes)
+    def detector(self) -> Detector:
+        return Detector.from_bytes(self.models)
 
 
 def read_snapshot(folder: str | Path, name: str = FILE) -> Snapshot:
@@ -128,7 +128,7 @@ def write_atomically(path: Path, *parts: bytes) -> None:
     try:
         for unfinished in path.parent.glob(f".{path.name}.*"):  # from a run killed while it saved
             unfinished.unlink()
-        detector_file.write_atomically(path, iter(parts))
+        detector_file.write_atomically(path, parts)
     except OSError as error:
         raise StateError(
             f"can't save {path}: {error.strerror}; the last good snapshot is unharmed"

@@ -4,7 +4,7 @@ import gc
 import logging
 import os
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack, closing
 from functools import partial
 from typing import Any, NamedTuple
@@ -18,7 +18,6 @@ from stream_detector.connectors.sources import open_source
 from stream_detector.connectors.writers import format_of
 from stream_detector.detector import Detector
 from stream_detector.errors import SettingsError
-from stream_detector.events.batch import Batch
 from stream_detector.service import loop, snapshots
 from stream_detector.service.keepers import FolderKeeper, MemoryKeeper, as_given
 from stream_detector.service.options import RunOptions
@@ -26,7 +25,7 @@ from stream_detector.service.origins import Input
 from stream_detector.service.pacing import Paced
 from stream_detector.service.progress import Progress
 from stream_detector.service.rejects import RejectReporter
-from stream_detector.service.relay import Relay
+from stream_detector.service.relay import Batches, Relay
 from stream_detector.service.summary import Summary
 from stream_detector.settings import Settings, seconds
 
@@ -149,10 +148,8 @@ def _from_one_partition(
     if folder:
         folder.sink = sink
         source = Relay(source, folder.watch)
-    source = Relay(
-        source,
-        partial(_once_compiled, keeper.detectors[0].settings, bool(options.listen), telemetry),
-    )
+    settings = keeper.detectors[0].settings
+    source = Relay(source, partial(_once_compiled, settings, bool(options.listen), telemetry))
     if options.speed:
         source = Paced(source, options.speed)
     rejects = RejectReporter(lambda _: getattr(opened, "position_name", "row"), dead_letters)
@@ -160,8 +157,8 @@ def _from_one_partition(
 
 
 def _once_compiled(
-    settings: Settings, listening: bool, telemetry: Telemetry, batches: Iterator[Batch | None]
-) -> Iterator[Batch | None]:
+    settings: Settings, listening: bool, telemetry: Telemetry, batches: Batches
+) -> Batches:
     """Ready means compiled: for the first batch, or for any if a probe may ask before one comes."""
     for batch in batches:
         if not telemetry.ready and (batch is not None or listening):
