@@ -223,8 +223,11 @@ def give_reason(model: Model, reason: Record) -> int:
     for rank in range(len(reason.feature) if verdict.kind == STUCK else 0):
         if reason.feature[rank] >= 0:  # this event may lack the value
             reason.actual[rank] = features[reason.feature[rank]].last
-    # With every feature ruled out, the score is what the burst's earlier events have left it.
-    return _blame_gap(verdict, reason) if top < 0 and verdict.haste > 0 else top
+    if verdict.haste > 0 and verdict.kind < BURST:
+        # With no feature to blame, the score is what the burst's earlier events have left it.
+        blameless = top < 0 or reason.low[0] <= reason.actual[0] <= reason.high[0]
+        return _blame_gap(verdict, reason) if blameless else top
+    return top
 
 
 @kernel

@@ -1,6 +1,7 @@
 """Reasons in words, where they could mislead."""
 
 import numpy as np
+import pytest
 
 from stream_detector import Detector
 from tests.support.streams import every
@@ -18,8 +19,9 @@ def test_a_large_value_is_told_from_its_narrow_band(random):
     assert float(low) < 1e6 < float(high) < float(actual)
 
 
-def test_an_event_flagged_only_for_its_burst_says_so(random):
-    values, times = np.append(random.normal(size=1000), [60, -3]), every(60, 1002)
+@pytest.mark.parametrize(("value", "direction"), [(-3, "up"), (0, "both")])
+def test_an_event_flagged_only_for_its_burst_says_so(random, value, direction):
+    values, times = np.append(random.normal(size=1000), [60, value]), every(60, 1002)
     times[-1] = times[-2] + np.timedelta64(5, "s")
-    reason = Detector(direction={"x0": "up"}).process(values, None, times).reasons[1001]
+    reason = Detector(direction={"x0": direction}).process(values, None, times).reasons[1001]
     assert str(reason).startswith("burst: seconds_since_last 5 ")
