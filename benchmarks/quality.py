@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 from river import anomaly, cluster, preprocessing, stats
+from sklearn.ensemble import IsolationForest
 from sklearn.metrics import average_precision_score, f1_score, roc_auc_score
 
 import simulator
@@ -35,8 +36,14 @@ class KMeansDistance(cluster.KMeans):
         return math.dist(event.values(), [centre[name] for name in event])
 
 
+def with_alerts(scores: np.ndarray, flags: np.ndarray) -> Found:
+    """An alert is the first flag after a calm spell."""
+    recent = np.convolve(flags, np.ones(CALM_SPELL + 1))[: len(flags)]
+    return scores, flags, flags & (recent == 1)
+
+
 def rivers(make_scaler: Callable, make_model: Callable, series: Series) -> Found:
-    """Flags go by the running 99.9th percentile, and an alert is the first after a calm spell."""
+    """Flags go by the running 99.9th percentile."""
     scaler, model, limit = make_scaler(), make_model(), stats.Quantile(0.999)
     scores, flags = np.zeros(len(series.values)), np.zeros(len(series.values), bool)
     for row, values in enumerate(series.values.tolist()):
@@ -45,8 +52,13 @@ def rivers(make_scaler: Callable, make_model: Callable, series: Series) -> Found
         flags[row] = row > 0 and scores[row] > limit.get()
         model.learn_one(event)
         limit.update(scores[row])
-    recent = np.convolve(flags, np.ones(CALM_SPELL + 1))[: len(flags)]
-    return np.nan_to_num(scores), flags, flags & (recent == 1)
+    return with_alerts(np.nan_to_num(scores), flags)
+
+
+def isolation_forest(series: Series) -> Found:
+    """Not a streaming method: it is fitted on the whole stream, and flags the strangest 0.1%."""
+    scores = -IsolationForest(random_state=0).fit(series.values).score_samples(series.values)
+    return with_alerts(scores, scores > np.quantile(scores, 0.999))
 
 
 MINMAX, STANDARD = preprocessing.MinMaxScaler, preprocessing.StandardScaler
@@ -57,6 +69,7 @@ DETECTORS = {
     "river HalfSpaceTrees": partial(rivers, MINMAX, partial(anomaly.HalfSpaceTrees, seed=0)),
     "river LODA": partial(rivers, STANDARD, partial(anomaly.LODA, seed=0)),
     "river KMeans distance": partial(rivers, STANDARD, partial(KMeansDistance, 8, 0.05, seed=0)),
+    "scikit-learn IsolationForest (batch)": isolation_forest,
 }
 
 
@@ -126,7 +139,7 @@ def print_simulated(seed: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.quality", description=__doc__)
     parser.add_argument("folder", nargs="?", type=Path)
-    parser.add_argument("--seed", type=int, default=101, help="of the simulator")
+    parser.add_argument("--seed", type=int, default=202, help="of the simulator")
     arguments = parser.parse_args()
     if arguments.folder:
         print(
