@@ -12,8 +12,8 @@ import numpy as np
 import pyarrow as pa
 
 from stream_detector.errors import InputError, StateError
-from stream_detector.model.chance import hash_texts
 from stream_detector.model.layout import NO_TIME, Array
+from stream_detector.model.machine.chance import hash_texts
 
 MOST_FEATURES = 1000
 MOST_CATEGORIES = 16

@@ -13,11 +13,11 @@ import numpy as np
 
 from stream_detector.errors import SettingsError
 from stream_detector.model import layout
-from stream_detector.model.fields import Records
 from stream_detector.model.guard import FAR_SCORE
 from stream_detector.model.layout import Array
-from stream_detector.model.moments import CLIP
+from stream_detector.model.machine.fields import Records
 from stream_detector.model.state import State
+from stream_detector.model.views.moments import CLIP
 from stream_detector.settings import RIVER_PREFIX, Settings, unknown_name
 
 Event = dict[str, float]

@@ -9,9 +9,9 @@ import numpy as np
 
 from stream_detector.engine.columns import as_datetime
 from stream_detector.model import auto, classic, layout
-from stream_detector.model.kmeans import WEIGHT
 from stream_detector.model.layout import Array
 from stream_detector.model.state import State
+from stream_detector.model.views.kmeans import WEIGHT
 from stream_detector.result import KINDS, OUTCOMES, STATUSES, VIEWS, Deviation, Incident, Reason
 
 GAP_NAME = "seconds_since_last"

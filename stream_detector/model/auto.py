@@ -4,19 +4,7 @@ import math
 
 import numpy as np
 
-from stream_detector.model import (
-    baseline,
-    categories,
-    daily,
-    gaussian,
-    kmeans,
-    level,
-    muting,
-    reasons,
-    steps,
-)
-from stream_detector.model.compiling import hot, kernel
-from stream_detector.model.fields import across
+from stream_detector.model import baseline
 from stream_detector.model.guard import CLUSTERS_ONLY, EVERYTHING, NOTHING
 from stream_detector.model.layout import (
     BURST,
@@ -36,8 +24,12 @@ from stream_detector.model.layout import (
     Model,
     Record,
 )
-from stream_detector.model.moments import CLIP
-from stream_detector.model.thresholds import size_at, tail_score
+from stream_detector.model.machine.compiling import hot, kernel
+from stream_detector.model.machine.fields import across
+from stream_detector.model.verdicts import muting, reasons
+from stream_detector.model.verdicts.thresholds import size_at, tail_score
+from stream_detector.model.views import categories, daily, gaussian, kmeans, level, steps
+from stream_detector.model.views.moments import CLIP
 
 SOFTNESS = 2.0  # of the crowd distance, in usual squared distances
 LEAST_RADIUS = 0.7  # per feature

@@ -4,13 +4,6 @@ import math
 
 import numpy as np
 
-from stream_detector.model import gaussian, kmeans, level, moments, steps
-from stream_detector.model.chance import mix
-from stream_detector.model.compiling import hot, kernel
-from stream_detector.model.fields import Records, across
-from stream_detector.model.gaussian import MATRIX
-from stream_detector.model.kmeans import WEIGHT
-from stream_detector.model.lanes import Lanes, how_many, where
 from stream_detector.model.layout import (
     AUTO,
     BURST,
@@ -22,7 +15,14 @@ from stream_detector.model.layout import (
     Model,
     Record,
 )
-from stream_detector.model.thresholds import LONGEST_MEMORY, learn_tail, start_tail
+from stream_detector.model.machine.chance import mix
+from stream_detector.model.machine.compiling import hot, kernel
+from stream_detector.model.machine.fields import Records, across
+from stream_detector.model.machine.lanes import Lanes, how_many, where
+from stream_detector.model.verdicts.thresholds import LONGEST_MEMORY, learn_tail, start_tail
+from stream_detector.model.views import gaussian, kmeans, level, moments, steps
+from stream_detector.model.views.gaussian import MATRIX
+from stream_detector.model.views.kmeans import WEIGHT
 
 LEAST_WEIGHT = 20.0  # however long a key has been away, it keeps this much of its model
 LEAST_WITHIN = 0.02  # of a feature's spread

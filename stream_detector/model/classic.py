@@ -8,11 +8,8 @@ import math
 
 import numpy as np
 
-from stream_detector.model import baseline, gaussian, kmeans, mixture, muting, pca, reasons
-from stream_detector.model.compiling import hot, kernel
+from stream_detector.model import baseline
 from stream_detector.model.guard import EVERYTHING, NOTHING
-from stream_detector.model.kmeans import WEIGHT
-from stream_detector.model.lanes import root
 from stream_detector.model.layout import (
     CLUSTER,
     CLUSTER_SIGMA_RULE,
@@ -32,7 +29,12 @@ from stream_detector.model.layout import (
     Model,
     Record,
 )
-from stream_detector.model.thresholds import size_at, tail_score
+from stream_detector.model.machine.compiling import hot, kernel
+from stream_detector.model.machine.lanes import root
+from stream_detector.model.verdicts import muting, reasons
+from stream_detector.model.verdicts.thresholds import size_at, tail_score
+from stream_detector.model.views import gaussian, kmeans, mixture, pca
+from stream_detector.model.views.kmeans import WEIGHT
 
 PENDING, DISTANCE_MEAN, DISTANCE_VARIANCE = -4, -3, -2
 HALF_LOG_TAU = 0.5 * math.log(math.tau)

@@ -3,11 +3,11 @@
 The guard goes by fixed scores, not by the user's thresholds, so these don't change what is learnt.
 """
 
-from stream_detector.model import level
-from stream_detector.model.compiling import hot, kernel
-from stream_detector.model.fields import Records
-from stream_detector.model.kmeans import WEIGHT
 from stream_detector.model.layout import STUCK, Array, Model, Record
+from stream_detector.model.machine.compiling import hot, kernel
+from stream_detector.model.machine.fields import Records
+from stream_detector.model.views import level
+from stream_detector.model.views.kmeans import WEIGHT
 
 EVERYTHING, CLUSTERS_ONLY, NOTHING = range(3)
 SUSPECT_SCORE, FAR_SCORE = 2.8, 4.0

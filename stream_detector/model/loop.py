@@ -6,21 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from stream_detector.model import (
-    auto,
-    baseline,
-    categories,
-    classic,
-    daily,
-    directory,
-    episodes,
-    guard,
-    moments,
-    pace,
-    roster,
-)
-from stream_detector.model.compiling import entry, hot, inlined
-from stream_detector.model.fields import Records
+from stream_detector.model import auto, baseline, classic, guard
+from stream_detector.model.keys import directory, pace, roster
 from stream_detector.model.layout import (
     FLEET,
     FOREIGN,
@@ -32,7 +19,11 @@ from stream_detector.model.layout import (
     Record,
     Tables,
 )
-from stream_detector.model.memory import prefetch
+from stream_detector.model.machine.compiling import entry, hot, inlined
+from stream_detector.model.machine.fields import Records
+from stream_detector.model.machine.memory import prefetch
+from stream_detector.model.verdicts import episodes
+from stream_detector.model.views import categories, daily, moments
 
 POPULATION_WARMUP = 200
 CACHED_SLOTS = 100  # more than these no longer fit the processor's nearest caches

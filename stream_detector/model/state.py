@@ -9,10 +9,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stream_detector.model import categories, directory, lanes, layout, loop, plan, roster
-from stream_detector.model.compiling import machine_code
-from stream_detector.model.fields import Records
+from stream_detector.model import layout, loop, plan
+from stream_detector.model.keys import directory, roster
 from stream_detector.model.layout import Array, Context, Tables
+from stream_detector.model.machine import lanes
+from stream_detector.model.machine.compiling import machine_code
+from stream_detector.model.machine.fields import Records
+from stream_detector.model.views import categories
 from stream_detector.settings import Settings
 
 AUTO_BLOCK, CLASSIC_BLOCK = 32, 64  # features whose relations are learnt together

@@ -9,18 +9,11 @@ from scipy.spatial.distance import cdist
 from sklearn.cluster import MiniBatchKMeans
 from sklearn.mixture import GaussianMixture
 
-from stream_detector.model import (
-    classic,
-    directory,
-    gaussian,
-    kmeans,
-    layout,
-    mixture,
-    moments,
-    pca,
-    thresholds,
-)
-from stream_detector.model.kmeans import WEIGHT
+from stream_detector.model import classic, layout
+from stream_detector.model.keys import directory
+from stream_detector.model.verdicts import thresholds
+from stream_detector.model.views import gaussian, kmeans, mixture, moments, pca
+from stream_detector.model.views.kmeans import WEIGHT
 from tests.support.streams import BLOB_CENTRES, blobs
 
 pytestmark = pytest.mark.filterwarnings("ignore:overflow encountered")  # hashes wrap on purpose

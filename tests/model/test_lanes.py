@@ -5,8 +5,17 @@ import numpy as np
 import pytest
 
 from stream_detector.model import layout
-from stream_detector.model.fields import Records, across
-from stream_detector.model.lanes import first, how_many, largest, padded, root, spans, total, where
+from stream_detector.model.machine.fields import Records, across
+from stream_detector.model.machine.lanes import (
+    first,
+    how_many,
+    largest,
+    padded,
+    root,
+    spans,
+    total,
+    where,
+)
 
 KIND = layout.record(double="f8", single="f4", count="i4", flag="?")
 

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from stream_detector.model.compiling import entry, kernel
+from stream_detector.model.machine.compiling import entry, kernel
 
 SMALLEST_RECORD = 7
 LARGEST_FRAMING = 32  # bytes of a written record that are neither key nor value

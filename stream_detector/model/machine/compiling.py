@@ -81,7 +81,8 @@ def machine_code(function: Any, arguments: tuple[Any, ...]) -> Callable[..., Any
 @functools.cache
 def _fingerprint(source: Path) -> str:
     """numba's own cache looks at one file, and runs old code after an edit to a callee."""
-    package = sorted(source.parent.glob("*.py")) if source.parent.name == "model" else [source]
+    model = Path(__file__).parents[1]
+    package = sorted(model.rglob("*.py")) if source.is_relative_to(model) else [source]
     digest = hashlib.sha256(
         f"{numba.__version__} {sys.version} {numba.config.BOUNDSCHECK}".encode()
     )

@@ -10,8 +10,8 @@ import math
 
 import numpy as np
 
-from stream_detector.model.compiling import hot, kernel
 from stream_detector.model.layout import Record
+from stream_detector.model.machine.compiling import hot, kernel
 
 LN10 = math.log(10)
 BEYOND_KNEE = 0.1

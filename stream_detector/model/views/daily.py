@@ -2,11 +2,11 @@
 
 import math
 
-from stream_detector.model.compiling import hot, kernel
-from stream_detector.model.fields import Records, across
-from stream_detector.model.lanes import Lanes, how_many, largest, where
 from stream_detector.model.layout import BIN_SECONDS, BINS_PER_DAY, NO_TIME, Array, Record, Switch
-from stream_detector.model.level import SPREAD_PER_MEAN_DEVIATION, informative
+from stream_detector.model.machine.compiling import hot, kernel
+from stream_detector.model.machine.fields import Records, across
+from stream_detector.model.machine.lanes import Lanes, how_many, largest, where
+from stream_detector.model.views.level import SPREAD_PER_MEAN_DEVIATION, informative
 
 PROFILE_DAYS, LEAST_PROFILE_EVENTS = 4, 10  # the memory of a bin
 STEP = 0.1

@@ -6,10 +6,10 @@ measured against the mean variance of the dropped components, as in probabilisti
 
 import math
 
-from stream_detector.model.compiling import kernel
-from stream_detector.model.fields import Records
-from stream_detector.model.gaussian import LEAST_RIDGE, MATRIX
 from stream_detector.model.layout import Array
+from stream_detector.model.machine.compiling import kernel
+from stream_detector.model.machine.fields import Records
+from stream_detector.model.views.gaussian import LEAST_RIDGE, MATRIX
 
 PROJECTION, ROTATED = 1, 2  # further layers of Tables.covariance
 MOST_SWEEPS = 12

@@ -7,10 +7,7 @@ day at this hour.
 
 import math
 
-from stream_detector.model import daily
-from stream_detector.model.compiling import hot, kernel
 from stream_detector.model.guard import PERSISTENT
-from stream_detector.model.incidents import close_incident, open_incident
 from stream_detector.model.layout import (
     BINS_PER_DAY,
     BURST,
@@ -25,6 +22,9 @@ from stream_detector.model.layout import (
     Model,
     Record,
 )
+from stream_detector.model.machine.compiling import hot, kernel
+from stream_detector.model.verdicts.incidents import close_incident, open_incident
+from stream_detector.model.views import daily
 
 CALM_SPELL = 10  # events without an anomaly, which end an episode
 EVIDENCE_FROM, EVIDENCE_UP_TO = 2.0, 5.0  # the part of a score that counts

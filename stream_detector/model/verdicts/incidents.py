@@ -2,9 +2,7 @@
 
 import numpy as np
 
-from stream_detector.model import pace
-from stream_detector.model.chance import mix
-from stream_detector.model.compiling import hot, kernel
+from stream_detector.model.keys import pace
 from stream_detector.model.layout import (
     ACCEPTED,
     IS_SILENT,
@@ -20,6 +18,8 @@ from stream_detector.model.layout import (
     Array,
     Record,
 )
+from stream_detector.model.machine.chance import mix
+from stream_detector.model.machine.compiling import hot, kernel
 
 LEAST_LIFETIME = 6 * 3600.0  # of an incident whose key sends nothing more
 

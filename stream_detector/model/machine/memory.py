@@ -7,8 +7,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import lower_builtin, type_callable
 
-from stream_detector.model.lanes import call
 from stream_detector.model.layout import Array
+from stream_detector.model.machine.lanes import call
 
 CACHE_LINE = 64  # bytes
 

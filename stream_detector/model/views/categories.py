@@ -8,10 +8,10 @@ import math
 
 import numpy as np
 
-from stream_detector.model.chance import NO_TEXT
-from stream_detector.model.compiling import kernel
-from stream_detector.model.fields import Records
 from stream_detector.model.layout import Array
+from stream_detector.model.machine.chance import NO_TEXT
+from stream_detector.model.machine.compiling import kernel
+from stream_detector.model.machine.fields import Records
 
 LANES = 16
 BUCKETS = 4096

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from stream_detector.model.compiling import entry, hot
 from stream_detector.model.layout import Array
+from stream_detector.model.machine.compiling import entry, hot
 
 MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 NO_TEXT = np.uint64(0)

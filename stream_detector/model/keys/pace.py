@@ -2,8 +2,8 @@
 
 import math
 
-from stream_detector.model.compiling import hot
 from stream_detector.model.layout import NO_TIME, Record
+from stream_detector.model.machine.compiling import hot
 
 STEP_CAP = 4.0  # times the feed's usual step
 LATE_RUN = 100  # events in a row far behind the clock, after which the clock is wrong

@@ -12,11 +12,20 @@ import math
 
 import numpy as np
 
-from stream_detector.model.compiling import hot, kernel
-from stream_detector.model.fields import Records, across
-from stream_detector.model.lanes import WIDTH, Lanes, Span, before, how_many, start_of, total, where
 from stream_detector.model.layout import Array
-from stream_detector.model.moments import spread_of
+from stream_detector.model.machine.compiling import hot, kernel
+from stream_detector.model.machine.fields import Records, across
+from stream_detector.model.machine.lanes import (
+    WIDTH,
+    Lanes,
+    Span,
+    before,
+    how_many,
+    start_of,
+    total,
+    where,
+)
+from stream_detector.model.views.moments import spread_of
 
 MATRIX = 0  # the first layer of Tables.covariance
 LEAST_RIDGE = 1e-4  # keeps collinear features apart by a hundredth of their spread

@@ -6,9 +6,9 @@ or minus the width times a `reach`, the distance at which the view flags.
 
 import math
 
-from stream_detector.model.compiling import hot, kernel
-from stream_detector.model.fields import Records
 from stream_detector.model.layout import TOP_FEATURES, Array, Index, Record, Switch
+from stream_detector.model.machine.compiling import hot, kernel
+from stream_detector.model.machine.fields import Records
 
 LEAST_SHARE = 0.01
 EXPECTED, LOW, HIGH = range(3)  # rows of a band

@@ -9,11 +9,11 @@ import math
 
 import numpy as np
 
-from stream_detector.model.chance import uniform
-from stream_detector.model.compiling import hot, kernel
-from stream_detector.model.fields import Records, across
-from stream_detector.model.lanes import first, largest, spans, total, where
 from stream_detector.model.layout import Array, Record
+from stream_detector.model.machine.chance import uniform
+from stream_detector.model.machine.compiling import hot, kernel
+from stream_detector.model.machine.fields import Records, across
+from stream_detector.model.machine.lanes import first, largest, spans, total, where
 
 WEIGHT = -1  # the last row
 FAR = 4.0  # times the usual squared distance; a farther event is learnt with less weight

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from stream_detector.model.chance import mix
-from stream_detector.model.compiling import entry, hot, kernel
 from stream_detector.model.layout import POPULATION, Array, Index, Record
+from stream_detector.model.machine.chance import mix
+from stream_detector.model.machine.compiling import entry, hot, kernel
 
 ABSENT = POPULATION  # no key has the population's slot, so it marks a free place in the index
 EVICTION_SAMPLE = 16

@@ -20,8 +20,8 @@ from numba.extending import (
     type_callable,
 )
 
-from stream_detector.model import lanes
 from stream_detector.model.layout import Array
+from stream_detector.model.machine import lanes
 
 
 class Records:

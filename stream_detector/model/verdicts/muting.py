@@ -2,10 +2,11 @@
 
 import math
 
-from stream_detector.model import baseline, gaussian
-from stream_detector.model.compiling import kernel
-from stream_detector.model.fields import Records
+from stream_detector.model import baseline
 from stream_detector.model.layout import Array, Model
+from stream_detector.model.machine.compiling import kernel
+from stream_detector.model.machine.fields import Records
+from stream_detector.model.views import gaussian
 
 FAR_SHARE = 25.0  # five spreads, squared
 

@@ -7,10 +7,10 @@ import math
 
 import numpy as np
 
-from stream_detector.model.compiling import kernel
-from stream_detector.model.fields import Records
-from stream_detector.model.kmeans import WEIGHT
 from stream_detector.model.layout import Array, Record
+from stream_detector.model.machine.compiling import kernel
+from stream_detector.model.machine.fields import Records
+from stream_detector.model.views.kmeans import WEIGHT
 
 LEAST_VARIANCE = 1e-4  # of the feature's own
 LEAST_RESPONSIBILITY = 1e-3

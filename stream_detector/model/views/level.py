@@ -5,10 +5,10 @@ The baseline follows drift, but stands still while its feature is off it.
 
 import math
 
-from stream_detector.model.compiling import hot, kernel
-from stream_detector.model.fields import Records, across
-from stream_detector.model.lanes import Lanes, how_many, largest, where
 from stream_detector.model.layout import Array, Record
+from stream_detector.model.machine.compiling import hot, kernel
+from stream_detector.model.machine.fields import Records, across
+from stream_detector.model.machine.lanes import Lanes, how_many, largest, where
 
 SPREAD_PER_MEAN_DEVIATION = 1.25  # for a Gaussian
 MEAN_STEP_OF_NOISE = 1.13  # in spreads, for independent Gaussian values

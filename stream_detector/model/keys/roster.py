@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from stream_detector.model import directory, guard, incidents, pace
-from stream_detector.model.compiling import entry, hot, kernel
-from stream_detector.model.fields import Records
+from stream_detector.model import guard
+from stream_detector.model.keys import directory, pace
 from stream_detector.model.layout import (
     ACCEPTED,
     DORMANT,
@@ -23,7 +22,10 @@ from stream_detector.model.layout import (
     Record,
     Tables,
 )
-from stream_detector.model.memory import clear
+from stream_detector.model.machine.compiling import entry, hot, kernel
+from stream_detector.model.machine.fields import Records
+from stream_detector.model.machine.memory import clear
+from stream_detector.model.verdicts import incidents
 
 KEYS_SWEPT_PER_EVENT = 64  # bounds what looking for silent keys can cost
 

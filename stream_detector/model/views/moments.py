@@ -2,10 +2,10 @@
 
 import math
 
-from stream_detector.model.compiling import hot, kernel
-from stream_detector.model.fields import Records, across
-from stream_detector.model.lanes import Lanes, how_many, largest, padded, root, where
 from stream_detector.model.layout import LARGEST_VALUE, Array, Record
+from stream_detector.model.machine.compiling import hot, kernel
+from stream_detector.model.machine.fields import Records, across
+from stream_detector.model.machine.lanes import Lanes, how_many, largest, padded, root, where
 
 CLIP = 5.0  # an event outside the known range is learnt as if no more than this many spreads out
 LEAST_COUNT = 8  # values of a feature before it is judged

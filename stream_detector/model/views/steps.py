@@ -2,12 +2,12 @@
 
 import math
 
-from stream_detector.model.compiling import hot, kernel
-from stream_detector.model.fields import Records, across
-from stream_detector.model.lanes import Lanes, Span, how_many, largest, where
 from stream_detector.model.layout import Record
-from stream_detector.model.level import SPREAD_PER_MEAN_DEVIATION
-from stream_detector.model.moments import MOST_COUNT
+from stream_detector.model.machine.compiling import hot, kernel
+from stream_detector.model.machine.fields import Records, across
+from stream_detector.model.machine.lanes import Lanes, Span, how_many, largest, where
+from stream_detector.model.views.level import SPREAD_PER_MEAN_DEVIATION
+from stream_detector.model.views.moments import MOST_COUNT
 
 SMOOTH = 0.5  # of the spread; with wider steps the last value tells no more than the mean does
 LEAST_STUCK_RUN = 8

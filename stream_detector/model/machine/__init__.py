@@ -1,0 +1,1 @@
+"""What numba lacks: a cache that can't go stale, vectors, prefetching and hashes."""

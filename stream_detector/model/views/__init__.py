@@ -1,0 +1,1 @@
+"""What is learnt of a key, and the distances that follow from it."""
