@@ -130,11 +130,16 @@ def _read_only(array: Array) -> Array:
     return array
 
 
-@functools.lru_cache(maxsize=1 << 16, typed=True)
-def hash_of(key: object) -> int:
-    """As `hashes_of`, in which NaN is absent too."""
-    absent = key is None or (isinstance(key, float | np.floating) and math.isnan(key))
-    data = np.frombuffer(b"" if absent else str(key).encode(), np.uint8)
+def text_of(value: object) -> str:
+    """As `as_texts`, for one value."""
+    if isinstance(value, float | np.floating):
+        return "" if math.isnan(value) else str(value).removesuffix(".0")
+    return "" if value is None else str(value)
+
+
+@functools.lru_cache(maxsize=1 << 16)
+def hash_of(text: str) -> int:
+    data = np.frombuffer(text.encode(), np.uint8)
     hashes = np.empty(1, np.uint64)
     hash_texts(data, _read_only(np.array([0, len(data)], np.int32)), hashes)
     return int(hashes[0])

@@ -137,7 +137,7 @@ class Core:
         local = moment = layout.NO_TIME if time is None else columns.one_time(time)
         if self._timezone != "UTC":
             local += columns.utc_offset(self._timezone, moment // columns.QUARTER_HOUR)
-        name = "" if key is None else str(key)
+        name = key if type(key) is str else columns.text_of(key)
         rules = columns.matches(self._patterns, name) if self._patterns else 0
         GOING_IN.pack_into(self._one_event, 0, columns.hash_of(name), moment, local, rules)
 
@@ -168,7 +168,9 @@ class Core:
         except (TypeError, ValueError, OverflowError) as error:
             listed = ", ".join(self.features)
             raise InputError(f"the features {listed} must be numbers: {error}") from None
-        self._one[1][0] = [columns.hash_of(named.get(name)) for name in self.categories]
+        self._one[1][0] = [
+            columns.hash_of(columns.text_of(named.get(name))) for name in self.categories
+        ]
         return named
 
     def _note_stranger(self, name: str) -> None:
@@ -194,7 +196,7 @@ class Core:
 
     def slot_of(self, key: Key) -> int:
         """0 for an unknown key."""
-        return self.state.find(columns.hash_of("" if key is None else str(key)))
+        return self.state.find(columns.hash_of(columns.text_of(key)))
 
     def correct(self, key: Key, reset: bool) -> list[Incident]:
         if not (slot := self.slot_of(key)):

@@ -258,3 +258,11 @@ def test_a_bad_event_is_refused_with_its_cause_and_leaves_no_trace(event, time, 
     with pytest.raises(InputError, match=message):
         detector.process_one(event, time=time)
     assert detector.to_bytes() == before
+
+
+def test_a_whole_number_is_one_key_whatever_its_type():
+    detector = Detector()
+    detector.process([1.0, 2.0], [7.0, 7.5])
+    for key in (7, 7.0, "7", 7.5):
+        detector.process_one({"x0": 1.0}, key)
+    assert detector.keys() == ["7", "7.5"]
