@@ -16,7 +16,8 @@ from stream_detector.model.views import gaussian, kmeans, mixture, moments, pca
 from stream_detector.model.views.kmeans import WEIGHT
 from tests.support.streams import BLOB_CENTRES, blobs
 
-pytestmark = pytest.mark.filterwarnings("ignore:overflow encountered")  # hashes wrap on purpose
+# Hashes wrap on purpose, and `where` computes the side that it drops too.
+pytestmark = pytest.mark.filterwarnings("ignore:(overflow|divide by zero) encountered")
 
 
 def one(kind):
