@@ -6,6 +6,7 @@ import numpy as np
 
 from stream_detector.model import baseline
 from stream_detector.model.guard import CLUSTERS_ONLY, EVERYTHING, NOTHING
+from stream_detector.model.keys import pace
 from stream_detector.model.layout import (
     BURST,
     CATEGORY,
@@ -63,7 +64,7 @@ def judge(model: Model) -> None:
 
     sizes[RELATION] = sizes[LEVEL] = sizes[CHANGE] = sizes[TIME_OF_DAY] = math.nan
     sizes[BURST], verdict.record, verdict.has_profile = verdict.haste, 0.0, False
-    verdict.series = verdict.own and (key.gap < 1800 or key.gap_spread <= 0.3 * key.gap)
+    verdict.series = verdict.own and (key.gap < 1800 or pace.is_regular(key))
     if verdict.series:
         offset = level.level_offset(features, notes)
         if offset > level.OFF:

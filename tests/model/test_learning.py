@@ -203,6 +203,12 @@ def test_a_country_that_is_new_for_a_card_is_flagged(random):
     assert result.anomaly.mean() < 0.003
 
 
+def test_a_regular_sensor_that_repeats_a_timestamp_is_no_burst(random):
+    times = every(300, 600)
+    times[500:512] = times[512]
+    assert not Detector().process(random.normal(size=600), times=times).alert[500:520].any()
+
+
 def test_a_burst_of_ordinary_payments_opens_an_incident(random):
     gaps = np.append(random.exponential(6 * 3600, 300), np.full(10, 20))
     times = every(0, 1)[0] + (gaps.cumsum() * 1e9).astype("timedelta64[ns]")

@@ -48,12 +48,19 @@ def gap_before(key: Record, time: int) -> float:
 
 
 @hot
+def is_regular(key: Record) -> bool:
+    return key.gap_spread <= 0.3 * key.gap
+
+
+@hot
 def note_haste(key: Record, population: Record, verdict: Record) -> None:
     """By how many decades the gaps of the current run of short ones fall short of the usual."""
     verdict.usual_gap = key.gap if key.gaps >= LEAST_GAPS else population.gap
     verdict.haste = 0.0 if verdict.gap >= 0 else math.nan
     verdict.carried = 0.0
-    if verdict.gap < 0.1 * verdict.usual_gap:
+    # A key that reports by the clock repeats a time when its clock is set, or its buffer is sent.
+    restamped = verdict.gap == 0 and key.gaps >= GAPS_FOR_A_HABIT and is_regular(key)
+    if verdict.gap < 0.1 * verdict.usual_gap and not restamped:
         verdict.carried = key.carried
         # Capped, so that one repeated timestamp is no burst.
         verdict.haste = key.haste + min(math.log10(0.2 * verdict.usual_gap / verdict.gap), 1.5)
