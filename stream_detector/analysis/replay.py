@@ -12,6 +12,7 @@ from stream_detector.events.batch import Batch
 from stream_detector.result import Incident, Result
 from stream_detector.service import loop
 from stream_detector.service.keepers import MemoryKeeper
+from stream_detector.service.summary import MOST_WARMING
 from stream_detector.settings import Settings
 
 COLUMNS = ("score", "anomaly", "warming", "log_density")
@@ -49,9 +50,9 @@ def replay(
     for incident in keeper.detectors[0].open_incidents():
         tape.spans[incident.id].latest = incident
     columns = {name: np.concatenate(parts) for name, parts in tape.columns.items()}
-    if columns["warming"].all():
+    if (warming := int(columns["warming"].sum())) >= MOST_WARMING * tape.done:
         raise InputError(
-            f"none of the {tape.done:,} events could be scored: a key is judged after "
+            f"{warming:,} of {tape.done:,} events could not be scored: a key is judged after "
             f"{settings.warmup} events; check --key, or lower --warmup"
         )
     return Replay(settings, **columns, incidents=list(tape.spans.values()))

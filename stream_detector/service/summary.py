@@ -19,14 +19,15 @@ FEW_RECORDS = 100  # so few say nothing about the options or the input as a whol
 
 
 class Summary:
-    """An observer. `keeps_state` says that learning serves later runs, and `resumed` that the
-    input has been read in part before, so that it may well hold nothing new."""
+    """An observer. `keeps_state` says that learning serves later runs, `resumed` that the input
+    has been read in part before, so that it may well hold nothing new, and `shows_warming` that
+    the output marks each event that was not judged."""
 
     wants_bands = False
 
-    def __init__(self, keeps_state: bool = False, resumed: bool = False) -> None:
+    def __init__(self, keeps_state: bool, resumed: bool, shows_warming: bool = False) -> None:
         self.tally = Tally()
-        self._keeps_state, self._resumed = keeps_state, resumed
+        self._keeps_state, self._resumed, self._shows_warming = keeps_state, resumed, shows_warming
         self._detectors: list[Detector] = []
         self._started = time.monotonic()
         self._controls = 0
@@ -77,7 +78,8 @@ class Summary:
             f"{warming:,} of {_count(events, 'event')} of {_count(keys, 'key')} "
             f"could not be judged yet: {advice}"
         )
-        if small or (self._keeps_state and not one_off):
+        # An empty output and status 0 would pass for a clean bill of health.
+        if (small and self._shows_warming) or (self._keeps_state and not one_off):
             log.warning("%s", problem)
         else:
             raise InputError(problem)

@@ -143,7 +143,7 @@ def _from_one_partition(
     if options.dead_letters and options.dead_letters != "none":
         dead_letters = stack.enter_context(closing(open_output(options.dead_letters)))
 
-    summary = Summary(keeps_state=bool(folder), resumed=bool(folder and folder.roles))
+    summary = Summary(bool(folder), bool(folder and folder.roles), options.emit == "all")
     source: Source = opened
     if folder:
         folder.sink = sink

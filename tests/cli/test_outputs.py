@@ -71,7 +71,7 @@ def test_output_bytes_do_not_depend_on_batching(tmp_path, emit, monkeypatch):
 
 
 def test_a_run_without_records_leaves_a_valid_empty_output(run, tmp_path):
-    feed = save(tmp_path / "feed.csv", readings(10))
+    feed = save(tmp_path / "feed.csv", readings(300))
     for suffix in FORMATS:
         Path(f"out.{suffix}").write_text("from an earlier run")
         assert run(feed, "--to", f"out.{suffix}").status == 0

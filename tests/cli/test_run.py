@@ -133,6 +133,14 @@ def test_a_small_file_is_no_failure_but_an_empty_one_is(run, tmp_path):
     assert run(save(tmp_path / "a.csv", [])).error
 
 
+@pytest.mark.parametrize("emit", ["incidents", "anomalies"])
+def test_a_small_file_of_which_nothing_was_judged_does_not_pass_for_clean(run, tmp_path, emit):
+    small = save(tmp_path / "a.csv", readings(12))
+    assert "12 of 12 events of 3 keys could not be judged yet" in run(small, "--emit", emit).error
+    kept = run(small, "--emit", emit, "--state", "state")
+    assert kept.status == 0 and "warning: 12 of 12 events" in kept.err
+
+
 def test_quiet(run, feed):
     assert run(feed, "--quiet").err == ""
 
