@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 
 from stream_detector.analysis.history import History
-from stream_detector.analysis.labels import spelling
+from stream_detector.analysis.labels import BLANK, spelling
 from stream_detector.events.roles import FieldOptions
 
 
@@ -18,9 +18,10 @@ def changed(values: msgspec.Struct) -> dict[str, Any]:
 def field_config(history: History, fields: FieldOptions) -> dict[str, Any]:
     """The fields as the replay read them, so that `run` judges the same and never the label."""
     roles = history.roles
-    # A label of text could pass for the key. Any other is left out by naming the features, and
-    # ignoring it by name would make `run` refuse a file that has no labels.
-    could_be_key = history.label and not roles.key and any(map(_is_text, history.labels[1]))
+    # A label of text or of several classes could pass for the key. Any other is left out by naming
+    # the features, and ignoring it by name would make `run` refuse a file that has no labels.
+    classes = set(map(spelling, history.labels[1])) - {BLANK} if history.label else set()
+    could_be_key = not roles.key and (len(classes) > 2 or any(map(_is_text, classes)))
     label = [history.label] if history.label and could_be_key else []
     settled = msgspec.structs.replace(
         fields,
@@ -39,6 +40,5 @@ def _without_none(value: Any) -> Any:
     return [_without_none(each) for each in value] if isinstance(value, list | tuple) else value
 
 
-def _is_text(label: str | None) -> bool:
-    word = spelling(label)
+def _is_text(word: str) -> bool:
     return word not in ("true", "false") and any(letter.isalpha() for letter in word)

@@ -29,6 +29,27 @@ STAMP = re.compile(
     r"(?P<b>\d\d?|[a-z]{3,9})(?:st|nd|rd|th)?(?:[-/. ]|[,.] )"
     rf"(?P<c>\d{{4}}|\d\d?)(?:(?:[t_:]|,?\s+){CLOCK})?"
 )
+YEAR = re.compile(r"(?<!\d)(1[7-9]|20)\d\d(?!\d)")
+# Months, which are read as their first day, and C's asctime.
+PATTERNS: tuple[str, ...] = (
+    "%Y-%m",
+    "%Y/%m",
+    "%YM%m",
+    "%m/%Y",
+    "%m-%Y",
+    "%b %Y",
+    "%B %Y",
+    "%b-%Y",
+    "%Y-%b",
+)
+PATTERNS += ("%a %b %d %H:%M:%S %Y",)
+
+
+def fits(text: str, pattern: str) -> bool:
+    try:
+        return bool(datetime.strptime(text, pattern))
+    except ValueError:
+        return False
 
 
 def is_clock(text: str) -> bool:

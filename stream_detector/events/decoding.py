@@ -1,13 +1,15 @@
 """From JSON messages or a table to batches."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from stream_detector.errors import InputError
+from stream_detector.events.ahead import RowsOf, look_ahead, sorted_by
 from stream_detector.events.assembly import assemble
 from stream_detector.events.batch import Batch
 from stream_detector.events.inference import infer_roles
@@ -113,7 +115,7 @@ class Decoder:
         rows: Rows,
         complete: bool,
         delimiter: str = ",",
-        look_ahead: Callable[[dict[str, Field]], None] | None = None,
+        ahead: RowsOf | None = None,
     ) -> None:
         """Settle the roles if `rows`, which has every field, holds a good record."""
         actions = rows.columns.get(CONTROL, [None] * len(rows))
@@ -126,12 +128,15 @@ class Decoder:
         good = good[:SAMPLE_ROWS]
         columns = {n: c for n, c in rows.columns.items() if any(rows.has(n, row) for row in good)}
         sample = _sample(self._renamed(columns), good)
-        if look_ahead:
-            look_ahead(sample)
+        if ahead:
+            look_ahead(sample, ahead, self.options, complete)
         if self.roles:
             roles = fit_stored(self.roles, sample, self.options, complete, self.live)
         elif not self.live:
             roles = infer_roles(sample, self.options, _own_key(rows, good[0]))
+            spelt = with_spelling(roles, sample, self.options, delimiter)
+            if ahead and (key := sorted_by(sample, ahead, self.options, spelt)):
+                roles = infer_roles(sample, msgspec.structs.replace(self.options, key=(key,)))
         elif (first := self._first_good(rows, good, complete)) is not None:
             roles = first
         else:

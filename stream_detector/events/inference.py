@@ -5,9 +5,10 @@ from collections.abc import Mapping
 
 from stream_detector.errors import InputError, SettingsError
 from stream_detector.events.limits import MAX_CATEGORIES, MAX_FEATURES
-from stream_detector.events.names import entity_rank, find_fields, says, words
+from stream_detector.events.names import entity_rank, find_fields, is_unnamed, says, words
 from stream_detector.events.roles import FieldOptions, Roles, listed
 from stream_detector.events.sample import FEW, Field
+from stream_detector.events.series import parts_readings, shares_times
 
 HASH = re.compile(r"[0-9a-fA-F-]{16,}")
 VERDICTS = {"anomaly", "anomalous", "abnormal", "outlier", "attack", "fraud", "spike"}
@@ -29,7 +30,9 @@ def infer_roles(
     free = {name: field for name, field in free.items() if name not in time}
     key = named["key"] or _choose_key(free, own_key)
     if not named["key"] and own_key is None:
-        key = _complete_key(key, free, [sample[name] for name in time if name in sample])
+        judged = [sample[name] for name in named["features"] if name in sample]
+        key = _complete_key(key, free, [sample[n] for n in time if n in sample], judged)
+    labels = _unnamed_labels([field for name, field in free.items() if name not in key])
 
     features, categories, keep = (list(named[role]) for role in ("features", "categories", "keep"))
     left_out = dict.fromkeys(named["ignore"], "ignored")
@@ -37,7 +40,9 @@ def infer_roles(
         if name in key:
             continue
         role = "the message's key" if field.values[:1] == [own_key] else _role(field, live)
-        if role == "event id" and name not in keep:
+        if name in labels:
+            left_out[name] = "label"
+        elif role == "event id" and name not in keep:
             keep.append(name)
         elif role in ("feature", "category") and options.features:
             left_out[name] = "not asked for"
@@ -88,8 +93,11 @@ def _choose_time(fields: Mapping[str, Field]) -> tuple[str, ...]:
     def fits(field: Field) -> bool:
         if field.dated or (field.epoch and says(field.name, "maybe time")):
             return True
-        if field.epoch and (field.ticks or (says(field.name, "unnamed") and field.rising)):
+        if field.epoch and (field.ticks or (is_unnamed(field.name) and field.rising)):
             return True
+        if field.time_pattern:  # not a card's expiry, nor a code such as 2001-03
+            named = any(says(field.name, m) for m in ("time", "maybe time", "calendar"))
+            return named or (field.grouped and not field.constant and not field.few)
         if not field.numeric or not (says(field.name, "time") or says(field.name, "event time")):
             return False
         # A bare `time` or `t` may be a duration or a temperature, which would not keep rising.
@@ -136,25 +144,29 @@ def _choose_key(fields: Mapping[str, Field], own_key: str | None) -> tuple[str, 
 
 
 def _complete_key(
-    key: tuple[str, ...], fields: Mapping[str, Field], time: list[Field]
+    key: tuple[str, ...], fields: Mapping[str, Field], time: list[Field], judged: list[Field]
 ) -> tuple[str, ...]:
-    """Where every time comes once for each value of some field, those are separate series."""
-    columns = [*time, *(fields[name] for name in key)]
-    if not time or any(field.few or field.filled < 1 for field in columns):
-        return key
-
-    def count(*parts: Field) -> int:
-        return len(set(zip(*(part.values for part in parts), strict=False)))
-
-    rows, times = len(time[0].values), count(*time)
-    if times < 3 or count(*columns) > 0.7 * rows:
-        return key
-    for name, field in fields.items():
-        is_name = not (field.numeric or field.dated or field.clock) or says(name, "id")
-        if is_name and field.filled == 1 and not _is_label(field):
-            series = count(*columns[len(time) :], field)
-            if count(*columns, field) > 0.98 * rows and (times - 1) * series < 1.25 * rows:
-                return name, *key
+    """Add a field whose name says nothing, if the values show that it parts separate series."""
+    roles = {name: _role(field, live=False) for name, field in fields.items() if name not in key}
+    readings = judged or [fields[name] for name, role in roles.items() if role == "feature"]
+    possible = [
+        field
+        for field in sorted(map(fields.__getitem__, roles), key=lambda field: field.numeric)
+        if roles[field.name] not in ("label", "another time", "part of a date")
+        if not field.numeric or (field.whole and not says(field.name, "value"))
+        if field.repeats and readings != [field]
+    ]
+    for field in possible:
+        if shares_times(field, time, [fields[name] for name in key]):
+            return field.name, *key
+    for field in () if key else possible:
+        if field.numeric:
+            if roles[field.name] == "feature" and parts_readings(field, readings):
+                return (field.name,)
+        elif _may_be_key(field) and (
+            field.takes_turns or (field.grouped and not time) or parts_readings(field, readings)
+        ):
+            return (field.name,)
     return key
 
 
@@ -165,7 +177,7 @@ def _is_metric(field: Field, is_long: bool, has_thing: bool) -> bool:
         return is_long or words(field.name).startswith("metric")
     # Beside another key, a `sensor` or `name` such as "temp" says what was measured.
     is_word = not any(map(str.isdigit, field.values[0]))
-    return is_long and has_thing and is_word and words(field.name) in ("sensor", "name")
+    return is_long and has_thing and is_word and words(field.name) in ("sensor", "name", "key")
 
 
 def _key_rank(field: Field) -> tuple[int, int] | None:
@@ -177,6 +189,8 @@ def _key_rank(field: Field) -> tuple[int, int] | None:
         bare = " " not in words(name) and (field.repeats or field.few or says(name, "payer"))
         if is_id or not field.numeric or bare:
             return int(field.constant), rank
+    if words(name) == "unit" and field.numeric and (field.repeats or field.few):
+        return 2, 0
     if _is_event_id(field):
         return (3, 0) if field.repeats and words(name) == "id" else None
     if _role(field, live=False) == "row number" or not (field.repeats or field.few):
@@ -187,12 +201,16 @@ def _key_rank(field: Field) -> tuple[int, int] | None:
         return 2, int(field.constant)
     if says(name, "source") and not field.numeric:
         return 3, 1  # even if constant: the file may be sorted by it
-    # As a key, a status would give its rare values a model of their own, and so hide them.
-    if field.lopsided or any(
-        says(name, m) for m in ("category", "code", "remark", "part of a date")
-    ):
-        return None
-    return (4, 0) if _role(field, live=False) == "category" else None
+    # Words such as `red` need more proof than `P-101`, which a single record can't give.
+    numbered = all(any(map(str.isdigit, value)) for value in field.distinct)
+    return (4, 0) if _may_be_key(field) and (numbered or field.few) else None
+
+
+def _may_be_key(field: Field) -> bool:
+    """As a key, a status would give its rare values a model of their own, and so hide them."""
+    other = any(says(field.name, m) for m in ("category", "code", "remark", "part of a date"))
+    is_text = _role(field, live=False) == "category" and not field.time_pattern
+    return is_text and field.filled >= 0.99 and not (other or field.lopsided)
 
 
 def _is_event_id(field: Field) -> bool:
@@ -215,6 +233,18 @@ def _is_label(field: Field) -> bool:
     if says(name, "binary label"):
         return set(field.numbers) in ({0, 1}, {-1, 1})
     return says(name, "maybe label") or says(name, "numbered label")
+
+
+def _unnamed_labels(fields: list[Field]) -> list[str]:
+    """Columns of 0 and 1 that have no name. Many are switches, of which the last may be a label."""
+    readings = [field for field in fields if _role(field, live=False) == "feature"]
+    flags = [f for f in readings if is_unnamed(f.name) and f.binary and not f.constant]
+    if len(flags) == len(readings):
+        return []
+    if flags and flags[0].few:  # among counts, one 0 or 1 says nothing
+        is_marked = all("." in f.values[0] for f in readings[:-1] if f.values)
+        return [f.name for f in flags if f is fields[-1] and is_marked and "." not in f.values[0]]
+    return [field.name for field in flags if len(flags) <= 2 or field is fields[-1]]
 
 
 def _role(field: Field, live: bool) -> str:

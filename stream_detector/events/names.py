@@ -15,7 +15,8 @@ ENTITIES = (
     f"key|sensor|device|{PAYERS}|machine|host|hostname|server|user|"
     "instance|node|meter|station|asset|equipment|pump|turbine|motor|engine|vehicle|truck|probe|"
     "series|entity|client|member|wallet|serial|mac|patient|symbol|ticker|service|pod|container|"
-    "terminal|store|site|room|plant"
+    "terminal|store|site|room|plant|well|mote|inverter|robot|drone|vessel|beacon|building|"
+    "cluster"
 )
 ID = "id|uuid|guid|no|nr|num|number|ref|reference"
 EVENTS = (
@@ -31,27 +32,30 @@ PATTERNS = {
     r"( utc| [mun]?s)?",
     "time": r"(.* )?(time ?stamp|date ?time|ts|date|epoch|zeit|zeitstempel|datum|fecha)( .*)?"
     r"|.* at|t|ds|dt|when|created|updated|seconds|elapsed( time)?( [mun]?s| secs?| seconds)?",
+    "calendar": r"(.* )?(date|datum|fecha|month|period)( .*)?|ds|yearmonth",
     "maybe time": r"(.* )?time( .*)?",
     "row number": rf"|unnamed \d+|index|idx|i|(row|line|seq|sequence|s)( ?({ID}|index))?|no|nr"
     r"|level 0|index level \d+|offset|partition|step",
     "event id": rf"id|uuid|guid|(.* )?({EVENTS}) ?({ID})|transaction|txn|tx|ref|reference",
-    "id": rf"(.* )?({ID})|id .*|(.* )?(phone|iban|imei|ssn|ip)",
+    "id": rf"(.* )?({ID})|id .*|(.* )?(phone|iban|imei|ssn|ip)"
+    r"|(merchant|product|item|session|batch|employee)id",
     "label": rf"(is ?)?({LABELS})( (type|kind|class|flag|name|score))?|(.* )?label|class|y true",
-    "maybe label": rf"(.* )?({LABELS})|target|truth|is (normal|spike)|(.* )?(injected|planted)",
+    "maybe label": rf"(.* )?({LABELS})|target|truth|is (normal|spike)|(.* )?(injected|planted)"
+    r"|(.* )?(fraud|anomaly|outlier) .*|(is )?(chargeback|disputed|defective|malicious|laundering)",
     "numbered label": r"((true|actual) )?(cluster|blob)|true (class|group)",
     "binary label": r"y|gt|normal|outcome",
-    "unnamed": r"column\d+",
     "metric": r"(metric|measurement|measure|variable|parameter|channel|signal|tag|quantity|"
-    r"sensor type|field|kpi)( ?(name|id|type))?",
-    "value": r"value|val|reading|v",
+    r"(sensor|reading|value) type|field|kpi)( ?(name|id|type))?",
+    "value": r"((metric|measurement|sensor) )?value|val|reading|v",
     "unit": r"(.* )?units?|uom",
     "payer": f"{PAYERS}|user|client",
     "source": r"name|source|location|place",
-    "part of a date": r"year|month|day|hour|minute|weekday|day of week|dow",
+    "part of a date": r"year|month|day|hour|minute|weekday|day of week|dow|day name"
+    r"|(.* )?exp(iry)? (month|year)",
     "version": r"(.* )?(version|firmware)",
-    "code": r"(.* )?(mcc|zip|zipcode|postcode|code|port)",
+    "code": r"(.* )?(mcc|zip|zipcode|postcode|code|port|sku|last ?4|card bin|pid|protocol)",
     "category": r"(.* )?(merchant|country|city|region|state|status|category|type|kind|mode|"
-    r"currency|channel|method|brand|product|browser|os|gender)( (id|name|code))?",
+    r"currency|ccy|channel|method|brand|product|browser|os|gender|season)( (id|name|code))?|shift",
     "remark": r"(.* )?(notes?|comments?|remarks?|description|message|msg|text|memo|error|units?|"
     r"uom|version|schema|firmware|email|url)",
 }
@@ -69,6 +73,11 @@ def says(name: str, meaning: str) -> bool:
     """Whether the name, or the last part of its path, has one of the meanings in PATTERNS."""
     spellings = {name, name.rpartition(".")[2] or name}
     return any(re.fullmatch(PATTERNS[meaning], words(spelling)) for spelling in spellings)
+
+
+def is_unnamed(name: str) -> bool:
+    """A column of a file without a header, or of an array."""
+    return bool(re.fullmatch(r"(column)?\d+", name))
 
 
 def entity_rank(name: str) -> int | None:

@@ -1,8 +1,9 @@
 """What a sample of one field's values looks like."""
 
+import random
 from collections import Counter
-from collections.abc import Callable, Iterable
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, partial
 from itertools import groupby
 
 import numpy as np
@@ -11,10 +12,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from stream_detector.events import dates, numbers
-from stream_detector.events.limits import LOOK_AHEAD_ROWS, SAMPLE_ROWS
-from stream_detector.events.names import match_names, says
-from stream_detector.events.roles import DecimalMark, FieldOptions
-from stream_detector.events.rows import Column, Rows
+from stream_detector.events.roles import DecimalMark
+from stream_detector.events.rows import Column
 from stream_detector.events.text import MISSING, read_text
 
 FEW = 20  # fewer values than this say nothing about how a field varies
@@ -82,6 +81,14 @@ class Field:
     def clock(self) -> bool:
         return not self.plain and self._mostly(dates.is_clock)
 
+    @cached_property
+    def time_pattern(self) -> str | None:
+        """Of times that only a pattern can read, such as months."""
+        if self.plain or self.dated or not self.values:
+            return None
+        fitting = (p for p in dates.PATTERNS if self._mostly(partial(dates.fits, pattern=p)))
+        return next(fitting, None) if any(map(dates.YEAR.search, self.values[:FEW])) else None
+
     @property
     def lacks_order(self) -> bool:
         if not self.dated or None in dates.readings(self.values[0]):
@@ -109,6 +116,26 @@ class Field:
         return not self.few and len(self.distinct) == 1
 
     @property
+    def binary(self) -> bool:
+        if not self.numeric or len(self.distinct) > FEW:
+            return False
+        return set(self.numbers) <= {0, 1} or set(self.numbers) <= {-1, 1}
+
+    @property
+    def takes_turns(self) -> bool:
+        """Every value once, then every value again."""
+        values, size = self.values, len(self.distinct)
+        turns = [
+            values[at - size] == values[at] != values[at - 1] for at in range(size, len(values))
+        ]
+        return len(turns) > size and sum(turns) > 0.8 * len(turns)
+
+    @property
+    def grouped(self) -> bool:
+        """No value comes back after another, as in a file that is sorted by it."""
+        return sum(1 for _ in groupby(self.values)) == len(self.distinct)
+
+    @property
     def counts_rows(self) -> bool:
         """Up in ones, also if the rows were shuffled afterwards."""
         if len(self.numbers) <= FEW or not self.whole:
@@ -127,10 +154,9 @@ class Field:
 
     @property
     def lopsided(self) -> bool:
-        """One usual value that others interrupt. In a file sorted by it, none would come back."""
-        runs = sum(1 for _ in groupby(self.values))
+        """One usual value that others interrupt."""
         usual = max(Counter(self.values).values(), default=0)
-        return not self.few and usual >= 0.8 * len(self.values) and runs > len(self.distinct)
+        return not self.few and usual >= 0.8 * len(self.values) and not self.grouped
 
     @property
     def prose(self) -> bool:
@@ -143,40 +169,6 @@ class Field:
 
     def _mostly(self, holds: Callable[[str], object], values: list[str] | None = None) -> bool:
         values = values or self.values
-        clues = values[:: 1 + len(values) // CLUES]
+        # Every nth value would be of one key alone where n keys take turns.
+        clues = random.Random(0).sample(values, min(CLUES, len(values)))
         return 2 * sum(bool(holds(value)) for value in clues) > len(clues)
-
-
-def look_ahead(
-    sample: dict[str, Field],
-    rows_of: Callable[[list[str]], Iterable[Rows]],
-    options: FieldOptions,
-    complete: bool = True,
-) -> None:
-    """Read on in a file for what its sample leaves open: empty fields, and the order of dates.
-
-    Unless the sample is `complete`, fields that the options name and it lacks count as empty.
-    """
-    asked = (*options.features, *options.categories, *options.keep, *options.ignore)
-    absent = [] if complete else [name for name in asked if not match_names([name], sample)]
-    empty = absent + [name for name, field in sample.items() if not field.values]
-    unordered = [name for name, field in sample.items() if field.lacks_order]
-    wanted = [
-        name
-        for name in empty + ([] if options.date_order or options.time_format else unordered)
-        if name not in options.ignore and not says(name, "label") and not says(name, "remark")
-    ]
-    wanted = list(dict.fromkeys(wanted + absent))
-    for rows in rows_of(list(wanted)) if wanted else ():
-        for name in list(wanted):
-            later = read_text(rows.column(name)).drop_null()
-            if name in empty and (values := Field(name, later).values):
-                sample[name] = Field(name, [None] * SAMPLE_ROWS + values[:SAMPLE_ROWS])
-                wanted.remove(name)
-            elif name in unordered:
-                days = pc.replace_substring_regex(later, r"[ T_,]+\d+:.*", "").unique().to_pylist()
-                if clues := [day for day in days if dates.shown_order([day])]:
-                    sample[name] = Field(name, sample[name].values + clues)
-                    wanted.remove(name)
-        if not wanted or rows.end > LOOK_AHEAD_ROWS:
-            break

@@ -9,12 +9,13 @@ import msgspec
 
 from stream_detector.errors import InputError, SettingsError
 from stream_detector.events import dates, numbers
-from stream_detector.events.names import words
+from stream_detector.events.names import says, words
 from stream_detector.events.roles import DateOrder, DecimalMark, FieldOptions, Roles
 from stream_detector.events.sample import Field
 from stream_detector.events.times import UNITS
 
 COMPACT_DATES = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
+MONTH = r"(19|20)\d\d(0[1-9]|1[0-2])"
 SPREADSHEET_DAYS = (36_526, 55_000)  # the years 2000 to 2050
 
 
@@ -52,11 +53,15 @@ def _order(time: Field, stored: DateOrder | None) -> DateOrder | None:
 def _time_format(time: Field, stored: str | None) -> str | None:
     if time.dated or time.epoch:
         return stored if time.epoch and stored in UNITS and stored != "excel" else None
-    if stored or not time.numeric:
-        return stored
+    if time.time_pattern or stored or not time.numeric:
+        return time.time_pattern or stored
     date = r"(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d(\d{4}|\d{6})?"
     if all(re.fullmatch(date, text) for text in time.distinct):
         return COMPACT_DATES[len(time.values[0])]
+    if says(time.name, "calendar"):
+        for shape, pattern in ((dates.YEAR.pattern, "%Y"), (MONTH, "%Y%m")):
+            if all(re.fullmatch(shape, text) for text in time.distinct):
+                return pattern
     if (unit := words(time.name).rpartition(" ")[2]) in UNITS:
         return unit
     if all(SPREADSHEET_DAYS[0] < number < SPREADSHEET_DAYS[1] for number in time.numbers):

@@ -1,5 +1,6 @@
 import logging
 import random
+from datetime import datetime
 
 import pyarrow as pa
 import pytest
@@ -216,3 +217,88 @@ def test_a_clock_is_the_time_under_any_name_but_a_counter_is_not():
     assert read({"column1": counter, "column2": READINGS}).roles.time == "column1"
     assert read({"elapsed_s": [n / 2 for n in range(N)], "x": READINGS}).roles.time == "elapsed_s"
     assert read({"elapsed_s": READINGS}).roles.features == ("elapsed_s",)
+
+
+def levels(keys):
+    """Readings whose level depends on the key, in no order of size."""
+    level = dict(zip(sorted(set(keys)), (50, 10, 90, 70, 30), strict=False))
+    return [RANDOM.gauss(level[key], 1) for key in keys]
+
+
+@pytest.mark.parametrize("ids", [(11, 12, 13, 14, 15), ("inlet", "outlet")])
+def test_a_key_under_an_unknown_name_shows_in_the_values(ids):
+    mixed, turns = among(*ids), list(ids) * (N // len(ids))
+    shared = [TIMES[n // len(ids)] for n in range(N)]
+    for time, keys, x in (
+        (TIMES, mixed, levels(mixed)),
+        (TIMES, turns, levels(turns)),
+        (shared, turns, READINGS),
+    ):
+        roles = read({"time": time, "kiln": keys, "x": x}).roles
+        assert (roles.key, roles.features) == (("kiln",), ("x",))
+
+
+def test_named_series_may_follow_one_another():
+    keys = sorted(among("inlet", "outlet"))
+    assert read({"time": TIMES, "kiln": keys, "x": levels(keys)}).roles.key == ("kiln",)
+    assert read({"time": TIMES, "kiln": keys, "x": READINGS}).roles.key == ()
+
+
+def test_whole_numbers_that_part_no_series_stay_features():
+    pieces = among(1, 2, 3, 4, 5)
+    price = [RANDOM.gauss(10 * count, 1) for count in pieces]
+    columns = {"time": TIMES, "pieces": pieces, "saw": [n % 8 for n in range(N)], "price": price}
+    roles = read(columns).roles
+    assert (roles.key, roles.features) == ((), ("pieces", "saw", "price"))
+
+
+def test_evenly_spread_words_are_a_category():
+    crew = [("early", "late")[n // 25 % 2] for n in range(N)]
+    columns = {"time": TIMES, "wind": among(*"NESW"), "crew": crew, "x": levels(crew)}
+    roles = read(columns).roles
+    assert (roles.key, roles.categories) == ((), ("wind", "crew"))
+    assert read(columns | {"kiln": among("K-1", "K-2")}).roles.key == ("kiln",)
+
+
+@pytest.mark.parametrize("live", [False, True])
+def test_an_unnamed_column_of_0_and_1_is_a_label(live):
+    roles = read({"column1": READINGS, "column2": RARE}, live).roles
+    assert (roles.features, roles.left_out) == (("column1",), {"column2": "label"})
+    assert read({"column1": RARE}, live).roles.features == ("column1",)
+
+
+def test_of_many_unnamed_switches_only_the_last_is_a_label():
+    switches = {f"column{n}": among(0, 1) for n in range(2, 6)}
+    assert read({"column1": READINGS} | switches).roles.left_out == {"column5": "label"}
+
+
+@pytest.mark.parametrize("name", ["TX_FRAUD_SCENARIO", "chargeback", "sku", "Card Last4", "ITEMID"])
+def test_labels_and_codes_of_payments_are_no_features(name):
+    assert read({"card": among("a", "b"), "x": READINGS, name: RARE}).roles.features == ("x",)
+
+
+def test_keys_that_take_turns_are_all_sampled():
+    keys = ["1A", "2B", "3C", "4D", "5E", "6F"] * 167
+    found = gather(
+        Decoder().decode_table(pa.table({"tag": keys, "x": (READINGS * 6)[:1002]}), range(1002))
+    )
+    assert (found.roles.features, found.rejects) == (("x",), [])
+
+
+@pytest.mark.parametrize("live", [False, True])
+@pytest.mark.parametrize("pattern", ["%Y-%m", "%Y/%m", "%m/%Y", "%b %Y", "%a %b %d %H:%M:%S %Y"])
+def test_a_month_is_read_as_its_first_day(pattern, live):
+    months = [datetime(1990 + n // 12, n % 12 + 1, 1) for n in range(N)]
+    found = read({"Month": [month.strftime(pattern) for month in months], "x": READINGS}, live)
+    assert found.times == [month.isoformat() for month in months]
+
+
+def test_a_date_of_only_a_year_or_month_is_no_count_of_seconds():
+    months = [200001 + n // 12 * 100 + n % 12 for n in range(N)]
+    assert read({"date": months, "x": READINGS}).times[13] == "2001-02-01T00:00:00"
+    assert read({"date": list(range(1800, 2000)), "x": READINGS}).times[1] == "1801-01-01T00:00:00"
+
+
+def test_the_month_in_which_a_card_expires_is_not_the_time():
+    roles = read({"expires": among("03/2027", "11/2028"), "x": READINGS}).roles
+    assert (roles.time, roles.key) == (None, ())

@@ -275,3 +275,24 @@ def test_a_space_may_part_cells_or_thousands(read):
 def test_an_array_of_arrays_is_refused_for_what_it_is(read):
     with pytest.raises(InputError, match="object"):
         read("[[1.5, 2], [2.5, 3]]")
+
+
+@pytest.mark.parametrize(("later", "features"), [(1, 1), (7, 2)])
+def test_an_unnamed_column_of_zeros_is_judged_by_what_comes_later(read, later, features):
+    found = read("".join(f"{n % 13}.5,{later * (n == 2500)}\n" for n in range(3000)))
+    assert found.roles.features == ("column1", "column2")[:features]
+
+
+@pytest.mark.parametrize("names", [("Bonn", "Rome"), ("17", "4")])
+@pytest.mark.parametrize("rows", [600, 40_000])
+def test_a_file_of_one_series_after_another_is_keyed(read, names, rows):
+    def table(restarts):
+        lines = (
+            f"{1_700_000_000 + 60 * (n % rows if restarts else n)},{names[n // rows]},{n % 13}.5\n"
+            for n in range(2 * rows)
+        )
+        return "time,kiln,temp\n" + "".join(lines)
+
+    found = read(table(restarts=True))
+    assert (found.keys, found.roles.features) == ([names[0]] * rows + [names[1]] * rows, ("temp",))
+    assert read(table(restarts=False)).roles.key == ()

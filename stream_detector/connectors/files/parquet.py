@@ -15,7 +15,6 @@ from stream_detector.events.limits import BATCH_CELLS, MAX_FIELDS, MIB, SAMPLE_R
 from stream_detector.events.names import match_names
 from stream_detector.events.roles import CONTROL, FieldOptions, Roles
 from stream_detector.events.rows import Rows, join_rows, table_rows
-from stream_detector.events.sample import look_ahead
 from stream_detector.events.text import as_text
 
 BATCH_ROWS = 32_768
@@ -61,9 +60,7 @@ class ParquetSource:
             if rows.end > SAMPLE_ROWS:
                 break
         sample = join_rows(parts)
-        decoder.settle(
-            sample, True, look_ahead=lambda f: look_ahead(f, self._rows, decoder.options)
-        )
+        decoder.settle(sample, True, ahead=self._rows)
         if not decoder.roles:
             raise InputError("there are no records")
         names = match_names((*decoder.roles.fields, CONTROL), sample.columns).values()

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Generator, Iterable, Iterator
+from functools import partial
 from itertools import chain
 
 from stream_detector.connectors.files.formats import Csv, JsonLines, as_utf8, text_format
@@ -14,7 +15,6 @@ from stream_detector.events.layout import HEAD_LINES, find_layout
 from stream_detector.events.limits import MAX_SKIPPED_BYTES, MIB, SAMPLE_ROWS
 from stream_detector.events.roles import FieldOptions, Roles
 from stream_detector.events.rows import Rows, join_rows
-from stream_detector.events.sample import Field, look_ahead
 from stream_detector.events.shape import Shape
 
 log = logging.getLogger("stream_detector")
@@ -106,7 +106,7 @@ class TextSource:
             if (count := count + len(rows) - len(rows.faults)) >= SAMPLE_ROWS:
                 break
         sample = join_rows(parts)
-        ahead = None if self._stream.is_pipe else lambda fields: self._look_ahead(form, fields)
+        ahead = None if self._stream.is_pipe else partial(self._rows_again, form)
         self._decoder.settle(sample, form.complete, form.delimiter, ahead)
         if not self._decoder.settled:
             if last:
@@ -134,11 +134,8 @@ class TextSource:
             )
         return Csv(layout, layout.names) if layout else None
 
-    def _look_ahead(self, form: Format, sample: dict[str, Field]) -> None:
-        def rows_of(names: list[str]) -> Iterable[Rows]:
-            return filter(None, form.for_fields(names).rows(self._blocks(self._stream.again())))
-
-        look_ahead(sample, rows_of, self._options, form.complete)
+    def _rows_again(self, form: Format, names: list[str]) -> Iterable[Rows]:
+        return filter(None, form.for_fields(names).rows(self._blocks(self._stream.again())))
 
 
 def _since(blocks: Iterable[Block | None], start: int) -> Blocks:
