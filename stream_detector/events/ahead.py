@@ -50,7 +50,8 @@ def look_ahead(
                 clues = [value for value in values if value != known[0]][:CLUES]
             else:
                 days = pc.replace_substring_regex(later, r"[ T_,]+\d+:.*", "").unique().to_pylist()
-                clues = [day for day in days if dates.shown_order([day])]
+                others = (day for day in days if not known[0].startswith(day))
+                clues = [day for day in others if dates.shown_order([day])]
             if clues:
                 sample[name] = Field(name, known + clues)
                 wanted.remove(name)

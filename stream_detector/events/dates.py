@@ -29,6 +29,8 @@ STAMP = re.compile(
     r"(?P<b>\d\d?|[a-z]{3,9})(?:st|nd|rd|th)?(?:[-/. ]|[,.] )"
     rf"(?P<c>\d{{4}}|\d\d?)(?:(?:[t_:]|,?\s+){CLOCK})?"
 )
+DAY = r"(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d"
+SHORT_DATE = re.compile(r"(\d\d)\D\d\d\D(0[1-9]|[12]\d|3[01])(?!\d)")  # a day fits its end
 YEAR = re.compile(r"(?<!\d)(1[7-9]|20)\d\d(?!\d)")
 # Months, which are read as their first day, and C's asctime.
 PATTERNS: tuple[str, ...] = (
@@ -82,7 +84,7 @@ def readings(text: str) -> dict[DateOrder | None, datetime]:
         orders = {"day-first": (c, b, a), "month-first": (c, a, b)}
     found = {}
     for order, (year, month, day) in orders.items():
-        with contextlib.suppress(ValueError):
+        with contextlib.suppress(ValueError, OverflowError):
             found[order] = _moment(year, MONTHS.get(month) or int(month), int(day), parts)
     return found
 
@@ -99,7 +101,10 @@ def _moment(year: str, month: int, day: int, clock: re.Match[str]) -> datetime:
     if clock["utc"] or clock["sign"]:
         offset = timedelta(hours=int(clock["hours"] or 0), minutes=int(clock["minutes"] or 0))
         zone = timezone(-offset if clock["sign"] == "-" else offset)
-    return datetime(century + int(year), month, day, hour, minute, second, microsecond, zone)
+    ends_day = (hour, minute, second) == (24, 0, 0)
+    hour = 0 if ends_day else hour
+    moment = datetime(century + int(year), month, day, hour, minute, second, microsecond, zone)
+    return moment + timedelta(days=ends_day)
 
 
 def shown_order(texts: Iterable[str]) -> DateOrder | None:

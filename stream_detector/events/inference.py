@@ -3,12 +3,16 @@
 import re
 from collections.abc import Mapping
 
+import numpy as np
+
 from stream_detector.errors import InputError, SettingsError
+from stream_detector.events.dates import DAY, shown_order
 from stream_detector.events.limits import MAX_CATEGORIES, MAX_FEATURES
 from stream_detector.events.names import entity_rank, find_fields, is_unnamed, says, words
 from stream_detector.events.roles import FieldOptions, Roles, listed
 from stream_detector.events.sample import FEW, Field
 from stream_detector.events.series import parts_readings, shares_times
+from stream_detector.events.times import read_stamps
 
 HASH = re.compile(r"[0-9a-fA-F-]{16,}")
 VERDICTS = {"anomaly", "anomalous", "abnormal", "outlier", "attack", "fraud", "spike"}
@@ -46,6 +50,11 @@ def infer_roles(
             keep.append(name)
         elif role in ("feature", "category") and options.features:
             left_out[name] = "not asked for"
+        elif role == "seldom repeats" and field.mixes_units and not options.features:
+            raise InputError(
+                f"{name!r} mixes units or currencies ({listed(field.distinct[:4])}); "
+                "convert it to one, or --ignore the field"
+            )
         elif role == "feature":
             features.append(name)
         elif role == "category" and not options.categories and len(categories) < MAX_CATEGORIES:
@@ -105,7 +114,8 @@ def _choose_time(fields: Mapping[str, Field]) -> tuple[str, ...]:
 
     def rank(field: Field) -> tuple[bool, ...]:
         named = says(field.name, "time") or says(field.name, "maybe time")
-        return not (field.dated or field.epoch), not says(field.name, "event time"), not named
+        is_date, is_event_time = field.dated or field.epoch, says(field.name, "event time")
+        return not is_date, not is_event_time, not _in_order(field), not named
 
     found = min(filter(fits, fields.values()), key=rank, default=None)
     if found is None:
@@ -117,10 +127,16 @@ def _choose_time(fields: Mapping[str, Field]) -> tuple[str, ...]:
                     f"set --time-format, or --ignore the field"
                 )
         return ()
-    clocks = [field.name for field in fields.values() if field.clock]
-    return (
-        (found.name, *clocks[:1]) if ":" not in found.values[0] and found.dated else (found.name,)
-    )
+    clocks = [f.name for f in fields.values() if f.clock and not says(f.name, "duration")]
+    is_day = (found.dated and ":" not in found.values[0]) or re.fullmatch(DAY, found.values[0])
+    return (found.name, *clocks[:1]) if is_day else (found.name,)
+
+
+def _in_order(field: Field) -> bool:
+    """As the events' own times are, while dates of birth or of signing up are not."""
+    spelling = Roles(features=(), date_order=shown_order(field.distinct) or "day-first")
+    steps = np.sign(np.diff(read_stamps(field.values, spelling)[0]["time"]))
+    return bool(field.few or abs(steps.sum()) > 0.5 * np.count_nonzero(steps))
 
 
 def _choose_key(fields: Mapping[str, Field], own_key: str | None) -> tuple[str, ...]:
@@ -161,7 +177,9 @@ def _complete_key(
             return field.name, *key
     for field in () if key else possible:
         if field.numeric:
-            if roles[field.name] == "feature" and parts_readings(field, readings):
+            if roles[field.name] == "feature" and (
+                field.long_codes or parts_readings(field, readings)
+            ):
                 return (field.name,)
         elif _may_be_key(field) and (
             field.takes_turns or (field.grouped and not time) or parts_readings(field, readings)
@@ -262,6 +280,9 @@ def _role(field: Field, live: bool) -> str:
         return "another time"
     if field.epoch and (says(name, "maybe time") or says(name, "event time")):
         return "another time"
+    is_timer = says(name, "maybe time") and field.numeric and not (field.few or field.repeats)
+    if is_timer and (np.diff(field.numbers) >= 0).all():  # a duration would also fall
+        return "another time"
     is_id = says(name, "id") or (entity_rank(name) is not None and words(name).endswith("id"))
     is_kind = says(name, "category") and (field.few or field.repeats)
     if not field.values:
@@ -286,6 +307,8 @@ def _role(field: Field, live: bool) -> str:
 def _check(roles: Roles, sample: Mapping[str, Field]) -> None:
     if absent := [name for name in (*roles.key, *roles.time_fields) if name not in sample]:
         raise InputError(f"there is no field {listed(absent)} (only {listed(sample)})")
+    if not sample:
+        raise InputError("the records hold only arrays or nothing; take the events out, as with jq")
     if len(roles.features) == len(roles.unproven):
         raise InputError(f"no field holds numbers to judge ({roles}); name some with --features")
     for name in roles.features:

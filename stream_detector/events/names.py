@@ -32,6 +32,7 @@ PATTERNS = {
     r"( utc| [mun]?s)?",
     "time": r"(.* )?(time ?stamp|date ?time|ts|date|epoch|zeit|zeitstempel|datum|fecha)( .*)?"
     r"|.* at|t|ds|dt|when|created|updated|seconds|elapsed( time)?( [mun]?s| secs?| seconds)?",
+    "duration": r"(.* )?(duration|elapsed|length|took|runtime|uptime)( .*)?",
     "calendar": r"(.* )?(date|datum|fecha|month|period)( .*)?|ds|yearmonth",
     "maybe time": r"(.* )?time( .*)?",
     "row number": rf"|unnamed \d+|index|idx|i|(row|line|seq|sequence|s)( ?({ID}|index))?|no|nr"
@@ -50,7 +51,7 @@ PATTERNS = {
     "unit": r"(.* )?units?|uom",
     "payer": f"{PAYERS}|user|client",
     "source": r"name|source|location|place",
-    "part of a date": r"year|month|day|hour|minute|weekday|day of week|dow|day name"
+    "part of a date": r"year|month|day|hour|minute|weekday|day of week|dow|day name|nanos"
     r"|(.* )?exp(iry)? (month|year)",
     "version": r"(.* )?(version|firmware)",
     "code": r"(.* )?(mcc|zip|zipcode|postcode|code|port|sku|last ?4|card bin|pid|protocol)",

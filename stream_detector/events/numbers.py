@@ -30,8 +30,11 @@ WORDS = (
 LONGEST = 400
 PLAIN = r"^-?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 PLAIN_WITH_COMMA = r"^-?\d+(,\d+)?([eE][-+]?\d+)?$"
+CURRENCY = (
+    r"(?:[A-Z]{0,2}\$|[€£¥₹]|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|BRL|MXN|SEK|NOK|DKK|PLN|ZAR)"
+)
 DRESSED = re.compile(
-    r"(?P<open>\()?(?P<sign>[-+])?(?P<before>[$€£¥₹] ?)?(?(sign)|(?P<inner_sign>-)?)"
+    rf"(?P<open>\()?(?P<sign>[-+])?(?P<before>{CURRENCY} ?)?(?(sign)|(?P<inner_sign>-)?)"
     r"(?P<digits>[.,]?[0-9](?:[0-9.,]|[ '](?=[0-9]))*(?:[eE][-+]?[0-9]+)?)(?P<trailing_sign>-)?"
     r" ?(?P<after>(?:[^\W\d_]|[$€£¥₹%°])(?:[^\W\d_]|[/°]){0,6}[23]?)?(?(open)\))"
 )

@@ -1,6 +1,7 @@
 """What a sample of one field's values looks like."""
 
 import random
+import re
 from collections import Counter
 from collections.abc import Callable
 from functools import cached_property, partial
@@ -18,6 +19,7 @@ from stream_detector.events.text import MISSING, read_text
 
 FEW = 20  # fewer values than this say nothing about how a field varies
 CLUES = 200  # odd values that are looked at one by one
+IP_ADDRESS = r"^((25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)(\.|$)){4}$"
 MISSING_TEXT = pa.array(MISSING, pa.string())
 
 
@@ -45,6 +47,8 @@ class Field:
             return False
         if self.plain:
             return True
+        if pc.all(pc.match_substring_regex(self._text, IP_ADDRESS)).as_py():
+            return False  # 192.168.100.101 would pass for a number with thousands
         # A sensor may report the same error for most of the sample.
         varied = len(self.distinct) >= FEW and self._mostly(self._is_number, self.distinct)
         return varied or self._mostly(self._is_number)
@@ -60,6 +64,16 @@ class Field:
         clues = self.values[:CLUES]
         units = Counter(numbers.readings(value)[1] for value in clues if numbers.is_number(value))
         return units.most_common(1)[0][0] if units else ""
+
+    @property
+    def mixes_units(self) -> bool:
+        """Amounts with decimals, of which no one unit has the most."""
+
+        def is_amount(value: str) -> bool:
+            has_unit = numbers.is_number(value) and numbers.readings(value)[1]
+            return bool(has_unit and re.search(r"\d[.,]\d", value))
+
+        return not self.numeric and not self.repeats and self._mostly(is_amount)
 
     @cached_property
     def mark(self) -> DecimalMark | None:
@@ -93,7 +107,10 @@ class Field:
     def lacks_order(self) -> bool:
         if not self.dated or None in dates.readings(self.values[0]):
             return False
-        return not dates.shown_order(self.distinct)
+        # Of 24-03-01, only the next day shows which end is the year.
+        one_day = len({value[:8] for value in self.distinct}) == 1
+        is_short = one_day and dates.SHORT_DATE.match(self.values[0])
+        return bool(is_short or not dates.shown_order(self.distinct))
 
     @property
     def epoch(self) -> bool:
@@ -122,6 +139,14 @@ class Field:
         return set(self.numbers) <= {0, 1} or set(self.numbers) <= {-1, 1}
 
     @property
+    def long_codes(self) -> bool:
+        """A few long numbers of one length that keep coming back, as those of accounts do."""
+        is_long = all(re.fullmatch(r"\d{7,}(?<!000)", value) for value in self.distinct)
+        if not is_long or len(set(map(len, self.distinct))) > 1 or self.grouped:
+            return False
+        return bool(np.ptp(self.numbers) > 1000 * len(self.distinct) and not self.rising)
+
+    @property
     def takes_turns(self) -> bool:
         """Every value once, then every value again."""
         values, size = self.values, len(self.distinct)
@@ -137,9 +162,11 @@ class Field:
 
     @property
     def counts_rows(self) -> bool:
-        """Up in ones, also if the rows were shuffled afterwards."""
+        """Up in ones, also if the rows were shuffled or a few were taken out afterwards."""
         if len(self.numbers) <= FEW or not self.whole:
             return False
+        if (steps := np.diff(self.numbers)).min() > 0 and np.mean(steps == 1) > 0.8:
+            return True
         return any(np.mean(np.diff(n) == 1) > 0.98 for n in (self.numbers, np.sort(self.numbers)))
 
     @property

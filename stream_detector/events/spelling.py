@@ -25,7 +25,7 @@ def with_spelling(
     """An option comes first, then what the sample shows, then what `roles` already holds."""
     features = [sample[name] for name in roles.features if name in sample]
     time = sample.get(roles.time or "") or Field("", [])
-    time_format = options.time_format or _time_format(time, roles.time_format)
+    time_format = options.time_format or _time_format(time, roles.time_format, bool(roles.clock))
     if time_format and time_format not in UNITS:
         _check_pattern(time_format)
     return msgspec.structs.replace(
@@ -41,6 +41,11 @@ def with_spelling(
 
 def _order(time: Field, stored: DateOrder | None) -> DateOrder | None:
     order = dates.shown_order(time.distinct) or stored
+    if order == "day-first" and not stored and _may_start_with_year(time):
+        raise InputError(
+            f"dates such as {time.values[0]!r} in {time.name!r} may start with the year; set "
+            "--time-format, with a pattern such as %y-%m-%d, or --date-order day-first"
+        )
     for text in () if order else time.distinct:
         if len(set(dates.readings(text).values())) > 1:
             raise InputError(
@@ -50,14 +55,21 @@ def _order(time: Field, stored: DateOrder | None) -> DateOrder | None:
     return order
 
 
-def _time_format(time: Field, stored: str | None) -> str | None:
+def _may_start_with_year(time: Field) -> bool:
+    """Read as day-first, 24-03-01 and 24-03-02 would be a year apart."""
+    parts = [found.groups() for found in map(dates.SHORT_DATE.match, time.distinct) if found]
+    firsts, lasts = ({part[at] for part in parts} for at in (0, 1))
+    return len(parts) > 0.9 * len(time.distinct) and len(firsts) < len(lasts)
+
+
+def _time_format(time: Field, stored: str | None, has_clock: bool) -> str | None:
     if time.dated or time.epoch:
         return stored if time.epoch and stored in UNITS and stored != "excel" else None
     if time.time_pattern or stored or not time.numeric:
         return time.time_pattern or stored
-    date = r"(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d(\d{4}|\d{6})?"
-    if all(re.fullmatch(date, text) for text in time.distinct):
-        return COMPACT_DATES[len(time.values[0])]
+    if all(re.fullmatch(dates.DAY + r"(\d{4}|\d{6})?", text) for text in time.distinct):
+        # With its time of day, such a date is ISO 8601.
+        return None if has_clock else COMPACT_DATES[len(time.values[0])]
     if says(time.name, "calendar"):
         for shape, pattern in ((dates.YEAR.pattern, "%Y"), (MONTH, "%Y%m")):
             if all(re.fullmatch(shape, text) for text in time.distinct):

@@ -78,6 +78,10 @@ def _check(options: RunOptions) -> None:
     if "://" in options.to and not is_kafka(options.to):
         raise SettingsError("--to takes a file, - or kafka://host:port/topic")
     to_file = None if is_kafka(options.to) else options.to
+    if to_file and to_file.lower().endswith((".xlsx", ".xls")):
+        raise SettingsError(
+            "a workbook can't be written; give --to a .csv file, which opens as one"
+        )
     if to_file and format_of(to_file) == "parquet" and (options.state or from_kafka):
         raise SettingsError(
             "a Parquet file can't be continued after a crash; with --state or a Kafka source, "

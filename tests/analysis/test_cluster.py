@@ -55,6 +55,16 @@ def test_the_config_starts_a_run_in_the_same_clusters(workbench, frame):
     assert judged.cluster.tolist() == [found["cluster"][row] for row in judged.index]
 
 
+def test_the_config_keeps_a_label_of_numbered_classes_from_becoming_the_key(workbench, frame):
+    numbered = frame[:300].assign(kind=np.repeat([3, 1, 5, 2, 4], 60)).rename(columns={"kind": "g"})
+    numbered.sample(frac=1, random_state=0).to_csv("mixed.csv", index=False)
+    assert workbench.records("mixed.csv", "--emit", "all").key.nunique() == 5
+    workbench.json("cluster", "mixed.csv", "--label", "g", "-o", "start.toml")
+    assert (
+        workbench.records("mixed.csv", "--config", "start.toml", "--emit", "all").key.isna().all()
+    )
+
+
 def test_the_table_shows_hostile_text_as_text(workbench, frame):
     frame.rename(columns={"x": HOSTILE}).to_parquet("hostile.parquet")
     table = workbench.text("cluster", "hostile.parquet")

@@ -126,3 +126,8 @@ def test_a_run_that_fails_at_its_start_leaves_the_output_alone(run, feed, tmp_pa
     ):
         assert run(*arguments, "--to", output).error
         assert output.read_text() == HEADER + "precious"
+
+
+def test_json_is_not_written_under_the_name_of_a_workbook(run, feed):
+    assert "give --to a .csv file" in run(feed, "--to", "out.xlsx").error
+    assert not Path("out.xlsx").exists()

@@ -62,6 +62,7 @@ def test_payments(live, caplog):
         ("Class", among(0, 1), "label"),
         ("ground_truth", among(True, False), "label"),
         ("ingest_ts", [1_700_000_000_000 + 77 * n for n in range(N)], "another time"),
+        ("tx_time_seconds", sorted(COUNTS), "another time"),
         ("vendor", ["north"] * N, "constant"),
         ("what", among("the quick brown fox jumps", "over the very lazy dog"), "free text"),
         ("token", UNIQUE, "seldom repeats"),
@@ -302,3 +303,57 @@ def test_a_date_of_only_a_year_or_month_is_no_count_of_seconds():
 def test_the_month_in_which_a_card_expires_is_not_the_time():
     roles = read({"expires": among("03/2027", "11/2028"), "x": READINGS}).roles
     assert (roles.time, roles.key) == (None, ())
+
+
+def test_of_several_times_the_one_in_order_is_the_events_own():
+    columns = {"signup_time": RANDOM.sample(TIMES, N), "paid_at": TIMES, "x": READINGS}
+    assert read(columns).roles.time == "paid_at"
+
+
+def test_a_time_of_day_joins_its_date_but_a_duration_does_not():
+    clocks = [time[11:19] for time in TIMES]
+    found = read({"Date": [20240101] * N, "Time": clocks, "x": READINGS})
+    assert found.times == [time[:-1] for time in TIMES]
+    assert read({"date": ["2024-01-01"] * N, "duration": clocks, "x": READINGS}).roles.clock is None
+
+
+def test_24_o_clock_ends_the_day():
+    found = read({"time": ["2024-02-29 24:00"] * N, "x": READINGS})
+    assert found.times == ["2024-03-01T00:00:00"] * N
+
+
+def test_dates_that_may_start_with_a_short_year_are_not_guessed():
+    columns = {"date": [f"24-03-{n // 10 + 1:02}" for n in range(N)], "x": READINGS}
+    with pytest.raises(InputError, match="may start with the year; set --time-format"):
+        read(columns)
+    assert read(columns, time_format="%y-%m-%d").times[-1] == "2024-03-20T00:00:00"
+    columns["date"] = [f"{n // 10 + 1:02}-03-24" for n in range(N)]
+    assert read(columns).times[-1] == "2024-03-20T00:00:00"
+
+
+@pytest.mark.parametrize("currency", ["EUR ", "R$ ", "US$"])
+def test_a_currency_code_may_come_before_the_amount(currency):
+    found = read({"amount": [f"{currency}{value:.2f}" for value in READINGS]})
+    assert found.values == [[round(value, 2)] for value in READINGS]
+
+
+def test_an_amount_in_several_currencies_is_not_dropped_silently():
+    columns = {"amount": [f"{'$€£'[n % 3]}{v:.2f}" for n, v in enumerate(READINGS)], "x": COUNTS}
+    with pytest.raises(InputError, match=r"'amount' mixes units or currencies .*--ignore"):
+        read(columns)
+    assert read(columns, ignore=("amount",)).roles.features == ("x",)
+
+
+def test_an_ip_address_is_no_number_with_thousands():
+    roles = read({"src": among("192.168.100.101", "192.168.100.102"), "x": READINGS}).roles
+    assert (roles.key, roles.features) == (("src",), ("x",))
+
+
+def test_row_numbers_with_gaps_are_left_out():
+    roles = read({"n": [n + n // 10 for n in range(N)], "x": READINGS}).roles
+    assert roles.left_out == {"n": "row number"}
+
+
+def test_long_numbers_that_keep_coming_back_are_a_key():
+    assert read({"holder": among(48211903, 77120456), "x": READINGS}).roles.key == ("holder",)
+    assert read({"hertz": among(50000001, 50000002), "x": READINGS}).roles.key == ()

@@ -296,3 +296,17 @@ def test_a_file_of_one_series_after_another_is_keyed(read, names, rows):
     found = read(table(restarts=True))
     assert (found.keys, found.roles.features) == ([names[0]] * rows + [names[1]] * rows, ("temp",))
     assert read(table(restarts=False)).roles.key == ()
+
+
+def test_events_wrapped_in_an_object_are_refused_with_the_way_out(read):
+    with pytest.raises(InputError, match="take the events out, as with jq"):
+        read('{"data": [{"temp": 1.5}, {"temp": 2.5}]}')
+
+
+def test_a_day_beyond_the_sample_shows_which_end_is_the_year(read):
+    def table(*days):
+        return "time,temp\n" + "".join(f"{day} 08:00,1.5\n" * 1500 for day in days)
+
+    assert read(table("24-03-01", "25-03-01")).times[-1] == "2001-03-25T08:00:00"
+    with pytest.raises(InputError, match="may start with the year"):
+        read(table("24-03-01", "24-03-02"))
