@@ -15,10 +15,11 @@ VIEWS = (
     "cluster",
     "covariance",
     "relation",
-    "level",
     "time_of_day",
     "change",
+    "ratio",
     "burst",
+    "level",
     "category",
     "model",
 )

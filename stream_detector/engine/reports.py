@@ -128,12 +128,16 @@ def _thresholds(state: State, slot: int, d: int) -> dict[str, float]:
     """For `auto`, in spreads of each view in use; otherwise in the unit of `Result.distance`."""
     key, plan, tails = state.tables.keys[slot], state.context.plan[0], state.tables.tails[slot]
     if plan.method == layout.AUTO:
-        in_use = (True, True, key.related, key.learnt > 0, key.profiled > 0, key.smooth)
-        return {
-            VIEWS[view]: auto.reach_of(tails[view], view, float(plan.anomaly_score))
-            for view in range(layout.BURST)
-            if in_use[view]
+        in_use = {
+            layout.CLUSTER: True,
+            layout.COVARIANCE: True,
+            layout.RELATION: key.related,
+            layout.LEVEL: key.learnt > 0,
+            layout.TIME_OF_DAY: key.profiled > 0,
+            layout.CHANGE: key.smooth,
         }
+        score = float(plan.anomaly_score)
+        return {VIEWS[view]: auto.reach_of(tails, view, score) for view in in_use if in_use[view]}
     view = VIEWS[classic.view_of(plan.method)]
     if plan.rule == layout.EPSILON_RULE:
         return {"density": math.exp(plan.log_epsilon)}

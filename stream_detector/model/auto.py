@@ -16,9 +16,10 @@ from stream_detector.model.layout import (
     FLOOR,
     GAP_FEATURE,
     LEVEL,
+    RATIO,
     RELATION,
+    SIZES,
     STUCK,
-    TAILS,
     TIME_OF_DAY,
     Array,
     Index,
@@ -29,15 +30,17 @@ from stream_detector.model.machine.compiling import hot, kernel
 from stream_detector.model.machine.fields import across
 from stream_detector.model.verdicts import muting, reasons
 from stream_detector.model.verdicts.thresholds import size_at, tail_score
-from stream_detector.model.views import categories, daily, gaussian, kmeans, level, steps
+from stream_detector.model.views import categories, daily, gaussian, kmeans, level, ratio, steps
 from stream_detector.model.views.moments import CLIP
 
 SOFTNESS = 2.0  # of the crowd distance, in usual squared distances
 LEAST_RADIUS = 0.7  # per feature
-# Every further view adds false alarms, so below UNDISCOUNTED its score falls more steeply.
+# Every further view adds false alarms, so below UNDISCOUNTED its score falls more steeply. The
+# ratio view is spared, as it flags the same events as the cluster view does, and more exactly.
 UNDISCOUNTED, STEEPNESS = 5.0, 3.0
 BURST_DISCOUNT, CATEGORY_DISCOUNT = 1.2, 0.3
-CARRIED = 0.7  # of a burst's surprises, from one of its events to the next
+CARRIED = 0.85  # of a burst's surprises, from one of its events to the next
+MOST_CARRIED = 1.5  # times the event's own score
 RECORD_SCORE = 3.01  # a record is as rare as one in the events so far: enough for a default flag
 STUCK_SCORE = 5.0
 
@@ -62,9 +65,8 @@ def judge(model: Model) -> None:
         FLOOR + gaussian.mahalanobis_squared(factor, notes) / verdict.present
     )
 
-    sizes[RELATION] = sizes[LEVEL] = sizes[CHANGE] = sizes[TIME_OF_DAY] = math.nan
+    sizes[RELATION] = sizes[LEVEL] = sizes[CHANGE] = sizes[TIME_OF_DAY] = sizes[RATIO] = math.nan
     sizes[BURST], verdict.record, verdict.has_profile = verdict.haste, 0.0, False
-    verdict.series = verdict.own and (key.gap < 1800 or pace.is_regular(key))
     if verdict.series:
         offset = level.level_offset(features, notes)
         if offset > level.OFF:
@@ -81,24 +83,26 @@ def judge(model: Model) -> None:
             verdict.has_profile = True
             if squared >= 0 and key.profiled >= daily.LEAST_RESIDUALS:
                 sizes[TIME_OF_DAY] = math.log(FLOOR + squared)
+    else:
+        sizes[RATIO] = ratio.excess(features, notes)
 
     kind, best, suspicion = CLUSTER, 0.0, 0.0
-    for view in range(TAILS):
+    for view in range(SIZES):
         verdict.scores[view] = 0.0
         if math.isnan(sizes[view]):
             continue
-        score = tail_score(model.tails[view], sizes[view])
+        score = _score(model.tails, view, sizes[view])
         if model.plan.filtered and score > 1 and view != BURST:
             explain(view, model)
             if view == COVARIANCE:
                 left = muting.left_of_relations(model)
             else:
                 left = muting.mute(model.filters, notes)
-            score = tail_score(model.tails[view], math.log1p(left * math.expm1(sizes[view])))
+            score = _score(model.tails, view, math.log1p(left * math.expm1(sizes[view])))
         verdict.scores[view] = score
         if view != BURST:
             suspicion = max(suspicion, score)
-            if view != CLUSTER:
+            if view != CLUSTER and view != RATIO:
                 score = min(score, UNDISCOUNTED - STEEPNESS * (UNDISCOUNTED - score))
             if score > best:
                 kind, best = view, score
@@ -114,13 +118,18 @@ def judge(model: Model) -> None:
 
 
 @hot
+def _score(tails: Array, view: int, size: float) -> float:
+    return level.score_of(size) if view == LEVEL else tail_score(tails[view], size)
+
+
+@hot
 def conclude(model: Model, texts: Array, seen: Array, popular: Array) -> None:
     """Add what is independent of the values, the key's pace and categories; and look for stuck."""
     verdict, category = model.verdict, 0.0
     if len(texts):
         category = categories.score(texts, seen, popular, model.notes, len(model.features))
     # Independent surprises add up, less the 1 that each may well reach by chance.
-    others = CARRIED * verdict.carried
+    others = 0.0
     for view, score in (
         (BURST, verdict.scores[BURST] - BURST_DISCOUNT),
         (CATEGORY, category - CATEGORY_DISCOUNT),
@@ -128,7 +137,8 @@ def conclude(model: Model, texts: Array, seen: Array, popular: Array) -> None:
         others += max(min(score, verdict.score) - 1, 0.0)
         if score > verdict.score:
             verdict.kind, verdict.score = view, score
-    verdict.score += others
+    # An event that is ordinary in itself takes over little, or a spike would flag its successor.
+    verdict.score += others + min(CARRIED * verdict.carried, MOST_CARRIED * verdict.score)
     verdict.carried = (
         CARRIED * verdict.carried + max(verdict.suspicion - 1.2, 0.0) + max(category - 1.5, 0.0)
     )
@@ -140,11 +150,12 @@ def conclude(model: Model, texts: Array, seen: Array, popular: Array) -> None:
 
 
 @kernel
-def reach_of(tail: Record, view: int, score: float) -> float:
-    """The distance at which a view gets this score, once it has been discounted."""
-    if view != CLUSTER:
+def reach_of(tails: Array, view: int, score: float) -> float:
+    """The distance at which a view gets this score."""
+    if view > RELATION:  # the cluster view flags what lies beyond an undiscounted covariance
         score = max(score, UNDISCOUNTED - (UNDISCOUNTED - score) / STEEPNESS)
-    return math.sqrt(max(math.expm1(size_at(tail, score)), FLOOR))
+    size = level.size_at(score) if view == LEVEL else size_at(tails[view], score)
+    return math.sqrt(max(math.expm1(size), FLOOR))
 
 
 @kernel
@@ -152,10 +163,7 @@ def explain(view: Index, model: Model) -> float:
     """Note a view's explanation; return its reach."""
     features, notes, verdict = model.features, model.notes, model.verdict
     reasons.explain_spread(features, notes)
-    # Undiscounted, as the cluster view flags what lies beyond that.
-    reach = reach_of(
-        model.tails[view], CLUSTER if view == COVARIANCE else view, verdict.anomaly_score
-    )
+    reach = reach_of(model.tails, view, verdict.anomaly_score)
     if view == CLUSTER:
         _explain_crowd(model)
     elif view <= RELATION:
@@ -165,6 +173,9 @@ def explain(view: Index, model: Model) -> float:
         return reach * math.sqrt(verdict.present) if view == COVARIANCE else model.plan.band_spreads
     elif view == LEVEL:
         level.explain_level(features, notes)
+    elif view == RATIO:
+        ratio.explain_ratio(features, notes, size_at(model.tails[RATIO], verdict.anomaly_score))
+        return 1.0
     elif view == CHANGE:
         steps.change_squared(features, notes)
     else:
@@ -216,7 +227,7 @@ def give_reason(model: Model, reason: Record) -> int:
     for rank in range(len(reason.feature) if verdict.kind == STUCK else 0):
         if reason.feature[rank] >= 0:  # this event may lack the value
             reason.actual[rank] = features[reason.feature[rank]].last
-    if verdict.haste > 0 and verdict.kind < BURST:
+    if verdict.haste > 0 and verdict.kind <= LEVEL:
         # With no feature to blame, the score is what the burst's earlier events have left it.
         blameless = top < 0 or reason.low[0] <= reason.actual[0] <= reason.high[0]
         return _blame_gap(verdict, reason) if blameless else top
@@ -225,9 +236,10 @@ def give_reason(model: Model, reason: Record) -> int:
 
 @kernel
 def _blame_gap(verdict: Record, reason: Record) -> int:
-    reason.kind, reason.feature[0], reason.feature[1], reason.share[0] = BURST, GAP_FEATURE, -1, 1.0
+    verdict.kind = reason.kind = BURST
+    reason.feature[0], reason.feature[1], reason.share[0] = GAP_FEATURE, -1, 1.0
     reason.actual[0], reason.expected[0] = verdict.gap, verdict.usual_gap
-    reason.low[0], reason.high[0] = 0.1 * verdict.usual_gap, 10 * verdict.usual_gap
+    reason.low[0], reason.high[0] = pace.SHORT * verdict.usual_gap, verdict.usual_gap / pace.SHORT
     return GAP_FEATURE
 
 
@@ -246,8 +258,7 @@ def learn(model: Model, fleet: Array) -> None:
         key.radius += rate * (min(squared, 6 * key.radius) - key.radius)
         key.radius = max(key.radius, LEAST_RADIUS * len(features))
         kmeans.learn_within(features, notes, rate)
-        if verdict.own:
-            steps.learn_steps(features, notes, 2 * rate)
+        steps.learn_steps(features, notes, 2 * rate)
     if verdict.series:
         if verdict.has_profile:
             daily.follow_residuals(features, notes, key, verdict)
@@ -260,8 +271,7 @@ def learn(model: Model, fleet: Array) -> None:
             level.follow_level(features, centroids, notes, key, verdict.may_learn)
         for at in across(features, len(features) * key.related):
             features[at].strain = notes[at].strain
-    if verdict.own:
-        steps.follow_steps(features, notes, key)
+    steps.follow_steps(features, notes, key)
     if allowed == EVERYTHING:
         baseline.settle(model, fleet, rate)
 

@@ -7,8 +7,8 @@ import numpy as np
 from stream_detector.model.layout import (
     AUTO,
     BURST,
-    LEVEL,
     MINMAX,
+    RATIO,
     RELATION,
     UNSCALED,
     Array,
@@ -19,7 +19,7 @@ from stream_detector.model.machine.chance import mix
 from stream_detector.model.machine.compiling import hot, kernel
 from stream_detector.model.machine.fields import Records, across
 from stream_detector.model.machine.lanes import Lanes, how_many, where
-from stream_detector.model.verdicts.thresholds import LONGEST_MEMORY, learn_tail, start_tail
+from stream_detector.model.verdicts.thresholds import learn_tail, start_tail
 from stream_detector.model.views import gaussian, kmeans, level, moments, steps
 from stream_detector.model.views.gaussian import MATRIX
 from stream_detector.model.views.kmeans import WEIGHT
@@ -27,7 +27,6 @@ from stream_detector.model.views.kmeans import WEIGHT
 LEAST_WEIGHT = 20.0  # however long a key has been away, it keeps this much of its model
 LEAST_WITHIN = 0.02  # of a feature's spread
 POOLED_UNTIL = 2000  # events of a key
-LEVEL_DECADE = 0.5  # in size
 EXCURSION_SCORE = 2.5
 
 
@@ -90,9 +89,8 @@ def seed_clusters(model: Model, starts: Array) -> None:
         knee, prior, count = 1.0, 1.1 / math.sqrt(d), 0.0
         if view == BURST:
             knee, prior, count = 0.3, 1.1, 300.0
-        elif view == LEVEL:  # it is never learnt, and flags at level.FLAGGED
-            prior, count = LEVEL_DECADE, LONGEST_MEMORY
-            knee = math.log(1 + level.FLAGGED**2) - 3.1 * prior
+        elif view == RATIO:  # its size is in spreads
+            knee, prior, count = 1.28, 1.0, 100.0
         elif view > RELATION:
             knee, prior, count = math.log(largest), math.log(1 + 4.1 / largest), 100.0
         start_tail(tails[view], knee, prior, count)
@@ -126,16 +124,17 @@ def settle(model: Model, fleet: Array, rate: float) -> None:
     """Learn the tails and the Gaussian. `fleet` is empty unless there are many keys."""
     key, verdict, tails = model.key, model.verdict, model.tails
     pooled = verdict.own and key.events < POOLED_UNTIL and len(fleet) > 0
+    whole = key.withheld < 0 or verdict.customary
     for view in range(len(tails)):
-        if math.isnan(verdict.sizes[view]) or view == LEVEL:
+        if math.isnan(verdict.sizes[view]):
             continue
         # These views stay high for many events at a time, which would swamp their tails.
-        excursion = view >= RELATION and verdict.scores[view] > EXCURSION_SCORE
-        if excursion and key.ready and key.withheld >= 0:
+        lasts = view >= RELATION and (view != RATIO or verdict.haste > 0)
+        if lasts and verdict.scores[view] > EXCURSION_SCORE and key.ready and not whole:
             continue
         memory = model.plan.memory if view == BURST else key.weight
         pool = fleet[view] if pooled else tails[view]
-        learn_tail(tails[view], verdict.sizes[view], memory, key, pool, pooled)
+        learn_tail(tails[view], verdict.sizes[view], memory, key, pool, pooled, whole)
     _learn_gaussian(model, rate)
 
 
@@ -157,9 +156,10 @@ def _learn_gaussian(model: Model, rate: float) -> None:
 
 
 @hot
-def refresh_due(key: Record) -> bool:
+def refresh_due(key: Record, verdict: Record) -> bool:
     """Often while a model is changing fast, seldom once it has settled."""
-    return key.learnt & (3 if key.weight < 64 else 15 if key.weight < 512 else 63) == 0
+    due = key.learnt & (3 if key.weight < 64 else 15 if key.weight < 512 else 63) == 0
+    return due or verdict.customary  # which may be the first that a feature has varied
 
 
 @kernel

@@ -18,11 +18,10 @@ AUTO, KMEANS, MINIBATCH, GAUSSIAN, MULTIVARIATE, MIXTURE, PCA, FOREIGN = range(8
 TAIL_RULE, SIGMA_RULE, CLUSTER_SIGMA_RULE, PERCENTILE_RULE, EPSILON_RULE = range(5)
 STANDARD, MINMAX, UNSCALED = range(3)
 
-# In the order of result.KINDS. The views up to BURST each have a tail.
-CLUSTER, COVARIANCE, RELATION, LEVEL, TIME_OF_DAY, CHANGE, BURST, CATEGORY, MODEL, STUCK, SILENT = (
-    range(11)
-)
-TAILS = BURST + 1
+# In the order of result.KINDS. The views up to LEVEL have a size, and those before it a tail.
+CLUSTER, COVARIANCE, RELATION, TIME_OF_DAY, CHANGE, RATIO, BURST, LEVEL = range(8)
+CATEGORY, MODEL, STUCK, SILENT = range(8, 12)
+TAILS, SIZES = LEVEL, LEVEL + 1
 NO_KIND = -1
 FLOOR = 1.0  # added to a squared distance, whose log would otherwise have no lower end
 RECOVERED, ACCEPTED, RESET, EVICTED, EXPIRED, SUPERSEDED = range(6)
@@ -116,6 +115,7 @@ KEY = record(
     discrete="?",  # these three say what some feature is like, as of the last refresh
     related="?",
     smooth="?",
+    departures="f4",  # of features from their resting values, lately
 )
 
 FEATURE = record(
@@ -276,6 +276,7 @@ NOTE = record(
     unusual="f8",  # the deviation from the daily profile
     residual="f8",
     record="f8",
+    usual="f8",  # the key's mean of an amount, or NaN
     expected="f8",  # these three explain a view
     width="f8",
     share="f8",
@@ -286,8 +287,8 @@ NOTE = record(
 # What the views made of the current event, and the limits that apply to it.
 VERDICT = record(
     **dict.fromkeys(LIMITS.names or (), "f8"),
-    sizes=("f8", TAILS),  # the log of each view's squared distance, or NaN
-    scores=("f8", TAILS),
+    sizes=("f8", SIZES),  # the log of each view's squared distance, or NaN
+    scores=("f8", SIZES),
     score="f8",
     suspicion="f8",  # the highest score of a view of the values, undiscounted
     persistence="f8",  # the key's evidence, in units of what is usual for it
@@ -315,6 +316,8 @@ VERDICT = record(
     has_profile="?",
     beyond_record="?",
     muted="?",
+    onset="?",  # the key's last events were ordinary
+    customary="?",  # however far out it lies, the tails learn it
     may_alert="?",
     may_learn="?",
 )

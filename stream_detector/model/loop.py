@@ -23,7 +23,7 @@ from stream_detector.model.machine.compiling import entry, hot, inlined
 from stream_detector.model.machine.fields import Records
 from stream_detector.model.machine.memory import prefetch
 from stream_detector.model.verdicts import episodes
-from stream_detector.model.views import categories, daily, moments
+from stream_detector.model.views import categories, daily, moments, ratio
 
 POPULATION_WARMUP = 200
 CACHED_SLOTS = 100  # more than these no longer fit the processor's nearest caches
@@ -82,9 +82,12 @@ def build(is_auto: bool) -> Callable[..., None]:
                 moments.deviate(values[at], model.features, notes, verdict)
                 absent = moments.missing(notes, d) if verdict.present < d else 0
                 shared.missing_values += absent * (own and call.learn)
-                verdict.own, verdict.persistence = own, 0.0
+                verdict.own, verdict.persistence, verdict.onset = own, 0.0, key.evidence == 0
                 if verdict.present and not math.isnan(foreign_score):
                     verdict.distance, verdict.log_density = foreign_score, math.nan
+                    verdict.series = is_auto and own and pace.is_series(key)
+                    if is_auto and not verdict.series:
+                        ratio.note_usual(model.features, notes, tables, slot)
                     method.judge(model)
                     if ready if own else population.ready and len(fleet) > 0:
                         method.conclude(model, texts[at], tables.seen[slot], context.popular)
@@ -100,7 +103,7 @@ def build(is_auto: bool) -> Callable[..., None]:
                         verdict.allowed = guard.permission(model)
                         method.learn(model, fleet)
                         learnt = verdict.allowed == guard.EVERYTHING
-                        stale = learnt and baseline.refresh_due(model.key)
+                        stale = learnt and baseline.refresh_due(model.key, verdict)
                 elif call.learn and verdict.may_learn and absent < d:
                     stale = baseline.learn_unjudged(model)
                 if stale:

@@ -226,7 +226,7 @@ def test_a_tails_score_rises_with_the_size_and_has_an_inverse():
 def test_a_learnt_tail_gives_scipys_tail_probability(sizes):
     tail, key = fresh_tail(), one(layout.KEY)
     for size in sizes.rvs(20_000, random_state=0):
-        thresholds.learn_tail(tail, size, 1e5, key, tail, False)
+        thresholds.learn_tail(tail, size, 1e5, key, tail, False, False)
     scores = [thresholds.tail_score(tail, sizes.isf(10.0**-score)) for score in (1, 2, 3)]
     assert scores == pytest.approx([1, 2, 3], rel=0.1)
 

@@ -22,6 +22,10 @@ CLEAN = {
     "poisson 0.5": lambda random, n: random.poisson(0.5, n),
     "poisson 3": lambda random, n: random.poisson(3, n),
     "poisson 20": lambda random, n: random.poisson(20, n),
+    "mostly zero": lambda random, n: random.poisson(0.02, n),
+    "nearly always zero": lambda random, n: random.poisson(0.003, n),
+    "showers": lambda random, n: random.exponential(size=n) * (autoregressive(random, n, 0.9) > 3),
+    "coarse": lambda random, n: (20 + 0.13 * autoregressive(random, n, 0.9)).round(),
     "autoregressive": lambda random, n: autoregressive(random, n, 0.9),
     "blobs": blobs,
     "trend": lambda random, n: 0.01 * np.arange(n) + random.normal(size=n),
@@ -223,3 +227,30 @@ def test_sigmas_set_the_threshold_of_the_default_method_too(random):
     assert np.array_equal(
         result.anomaly, Detector(false_alarm_rate=0.02275).process(values).anomaly
     )
+
+
+@pytest.mark.parametrize("fault", [[40], [2] * 60], ids=["far", "lasting"])
+def test_a_count_that_is_mostly_zero_still_pages(random, fault):
+    result = Detector().process(np.append(random.poisson(0.02, 6000), fault))
+    assert result.alert[6000:].sum() == 1
+    assert result.anomaly[-1]
+
+
+def test_a_flag_that_is_seldom_raised_is_flagged_each_time():
+    values = np.zeros(20_000)
+    values[1500::1500] = 1
+    assert (Detector().process(values).anomaly == values).all()
+
+
+def test_a_jump_in_one_of_several_wandering_features_pages(random):
+    values = random.normal(size=(6000, 8)).cumsum(axis=0)
+    values[5900, 3] += 20
+    (incident,) = opened(Detector().process(values))[-1:]
+    assert (incident.kind, incident.feature) == ("change", "x3")
+
+
+def test_a_fault_that_lasts_for_days_makes_no_habit_of_every_hour(random):
+    values = random.normal(size=3200)
+    values[2000:2950] += 30
+    values[3100] += 12
+    assert Detector().process(values, times=every(300, 3200)).alert[[2000, 3100]].all()

@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 
+import simulator
 from stream_detector import Detector
-from tests.support.streams import every
+from tests.support.streams import every, opened
 
 
 def test_a_stuck_feature_that_is_missing_shows_the_value_it_froze_on(random):
@@ -20,8 +21,16 @@ def test_a_large_value_is_told_from_its_narrow_band(random):
 
 
 @pytest.mark.parametrize(("value", "direction"), [(-3, "up"), (0, "both")])
-def test_an_event_flagged_only_for_its_burst_says_so(random, value, direction):
+def test_an_ordinary_event_right_after_a_spike_is_not_flagged(random, value, direction):
     values, times = np.append(random.normal(size=1000), [60, value]), every(60, 1002)
     times[-1] = times[-2] + np.timedelta64(5, "s")
-    reason = Detector(direction={"x0": direction}).process(values, None, times).reasons[1001]
-    assert str(reason).startswith("burst: seconds_since_last 5 ")
+    result = Detector(direction={"x0": direction}).process(values, None, times)
+    assert result.anomaly[1000:].tolist() == [True, False]
+
+
+def test_an_incident_is_of_the_kind_that_its_reason_names():
+    feed = next(simulator.feed("transactions", 30_000, chunk=30_000, keys=100, fault_rate=0.005))
+    result = Detector().process(feed.values, feed.keys, feed.times, categories=feed.categories)
+    kinds = [(one.kind, one.reason.view) for one in opened(result) if one.reason]
+    assert {kind for kind, _ in kinds} >= {"burst", "category", "ratio"}
+    assert all(kind == view for kind, view in kinds)

@@ -10,6 +10,7 @@ LATE_RUN = 100  # events in a row far behind the clock, after which the clock is
 LEAST_GAPS = 3
 GAPS_FOR_A_HABIT = 20
 GAP_MEMORY = 200
+SHORT = 0.1  # of the usual gap
 
 
 @hot
@@ -53,6 +54,12 @@ def is_regular(key: Record) -> bool:
 
 
 @hot
+def is_series(key: Record) -> bool:
+    """Whether the key reports often or regularly enough for its values to have a course."""
+    return key.gap < 1800 or is_regular(key)
+
+
+@hot
 def note_haste(key: Record, population: Record, verdict: Record) -> None:
     """By how many decades the gaps of the current run of short ones fall short of the usual."""
     verdict.usual_gap = key.gap if key.gaps >= LEAST_GAPS else population.gap
@@ -60,8 +67,12 @@ def note_haste(key: Record, population: Record, verdict: Record) -> None:
     verdict.carried = 0.0
     # A key that reports by the clock repeats a time when its clock is set, or its buffer is sent.
     restamped = verdict.gap == 0 and key.gaps >= GAPS_FOR_A_HABIT and is_regular(key)
-    if verdict.gap < 0.1 * verdict.usual_gap and not restamped:
-        verdict.carried = key.carried
+    shortness = verdict.gap / (SHORT * verdict.usual_gap)
+    if restamped or not shortness < (1 if is_series(key) else 5):
+        return
+    # The sooner an event follows, the more likely it has the same cause.
+    verdict.carried = key.carried / (1 + shortness * shortness)
+    if shortness < 1:
         # Capped, so that one repeated timestamp is no burst.
         verdict.haste = key.haste + min(math.log10(0.2 * verdict.usual_gap / verdict.gap), 1.5)
 

@@ -8,9 +8,11 @@ day at this hour.
 import math
 
 from stream_detector.model.guard import PERSISTENT
+from stream_detector.model.keys import pace
 from stream_detector.model.layout import (
     BINS_PER_DAY,
     BURST,
+    CHANGE,
     CLUSTER,
     COVARIANCE,
     LEVEL,
@@ -24,7 +26,7 @@ from stream_detector.model.layout import (
 )
 from stream_detector.model.machine.compiling import hot, kernel
 from stream_detector.model.verdicts.incidents import close_incident, open_incident
-from stream_detector.model.views import daily
+from stream_detector.model.views import daily, steps
 
 CALM_SPELL = 10  # events without an anomaly, which end an episode
 EVIDENCE_FROM, EVIDENCE_UP_TO = 2.0, 5.0  # the part of a score that counts
@@ -39,9 +41,11 @@ DOUBT_PER_DECADE_OF_FEATURES = 0.3  # with many features a tail has no margin of
 OVERSHOOT_EVENTS = 1000
 POWER, POWER_SERIES = 4.0, 6.0  # with which an overshoot's chance falls; amounts are more skewed
 SAME_AGAIN = 1.1  # an episode up to so many times the strongest is a repeat of it
-REPEAT_MARGIN, REPEAT_MEMORY = 1.15, 2000.0
+REPEAT_MARGIN = 1.15
+REPEAT_MEMORY, REPEAT_MEMORY_SERIES = 300.0, 2000.0  # events; a card takes months over 300
 OTHER_FEATURE_MARGIN = 0.8  # a fault in another feature is more likely news
 RECORD_OVER_HABIT = 1.5
+LONGEST_HABIT = 86_400.0  # seconds; a fault that lasts for days would make one of every hour
 
 
 @hot
@@ -49,7 +53,7 @@ def follow(key: Record, slot: int, model: Model, shared: Record, call: Record, l
     """Add a judged event to its key's episode; return whether it opens an incident."""
     _weigh(key, model.verdict)
     if model.verdict.anomaly:
-        return _follow_anomaly(key, slot, model.bins, model.verdict, shared, call, log)
+        return _follow_anomaly(key, slot, model, shared, call, log)
     key.calm += key.calm < 2**31
     if key.calm == CALM_SPELL or key.kind == STUCK:
         key.runner_up = max(key.runner_up, min(SAME_AGAIN * key.highest, key.strength))
@@ -72,16 +76,19 @@ def _weigh(key: Record, verdict: Record) -> None:
 
 
 @kernel
-def _strength(key: Record, verdict: Record, has_views: bool) -> float:
+def _strength(key: Record, model: Model, has_views: bool) -> float:
+    verdict = model.verdict
     grown = GROWN_SERIES if verdict.series else GROWN
     youth = max(1.0, grown / (key.events + 1)) if verdict.own else 1.0
     score, doubt = verdict.score, DOUBT_PER_DECADE_OF_FEATURES * math.log10(verdict.present)
-    if has_views and verdict.overshoot > 1 and verdict.kind < BURST:
+    of_values = has_views and verdict.kind <= LEVEL and verdict.kind != BURST
+    if of_values and verdict.overshoot > 1:
         # A tail learnt from few events is cautious, but no key at all often doubles its extreme.
         trials, power = min(key.learnt, OVERSHOOT_EVENTS), POWER_SERIES if verdict.series else POWER
         score = max(score, math.log10(trials) + power * math.log10(verdict.overshoot))
     added_up = verdict.persistence / (PERSISTENCE_PER_SCORE * youth * math.sqrt(youth))
-    if has_views and verdict.kind < BURST and not math.isnan(verdict.sizes[RELATION]):
+    alone = verdict.kind == CHANGE and steps.moved_alone(model.features, model.notes)
+    if of_values and not math.isnan(verdict.sizes[RELATION]) and not alone:
         # Features that move together, keeping their relations, are more likely a new mode.
         broken = max(verdict.scores[COVARIANCE], verdict.scores[RELATION])
         score = min(score, broken + 1 / youth)
@@ -94,17 +101,20 @@ def _strength(key: Record, verdict: Record, has_views: bool) -> float:
 
 @kernel
 def _follow_anomaly(
-    key: Record, slot: int, bins: Array, verdict: Record, shared: Record, call: Record, log: Array
+    key: Record, slot: int, model: Model, shared: Record, call: Record, log: Array
 ) -> bool:
-    fade = math.exp((key.calm + 1) / -REPEAT_MEMORY)
+    bins, verdict = model.bins, model.verdict
+    memory = REPEAT_MEMORY_SERIES if pace.is_series(key) else REPEAT_MEMORY
+    fade = math.exp((key.calm + 1) / -memory)
     key.highest, key.runner_up, key.calm = fade * key.highest, fade * key.runner_up, 0
     has_views = verdict.own and len(bins) > 0
-    strength = _strength(key, verdict, has_views)
+    strength = _strength(key, model, has_views)
     # Records come at a rate of their own, so a stricter setting asks for a wider margin.
     record = verdict.record - 0.5 * max(verdict.incident_score - 5, 0.0) if has_views else 0.0
     if (
         has_views
         and verdict.bin >= 0
+        and key.episode * key.gap < LONGEST_HABIT
         and daily.habitual(bins[verdict.bin % BINS_PER_DAY], verdict.day, strength)
     ):
         worth = record > RECORD_OVER_HABIT and verdict.kind != STUCK

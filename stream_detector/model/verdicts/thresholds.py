@@ -59,13 +59,13 @@ def size_at(tail: Record, score: float) -> float:
 
 @hot
 def learn_tail(
-    tail: Record, size: float, memory: float, key: Record, fleet: Record, pooled: bool
+    tail: Record, size: float, memory: float, key: Record, fleet: Record, pooled: bool, whole: bool
 ) -> None:
     """With `pooled`, the tail also teaches, and borrows from, that of the whole `fleet`."""
     excess = size - tail.knee
     # Discrete values stand far apart by nature.
     farthest = (2 * MOST_STRETCHES if key.discrete else MOST_STRETCHES) * tail.first
-    if excess > farthest and tail.count > 10 and key.withheld >= 0:
+    if excess > farthest and tail.count > 10 and not whole:
         return
     tail.count = min(tail.count + 1, memory, LONGEST_MEMORY)
     # Twice the rate of an average, as the early sizes came from a poorer model.

@@ -82,6 +82,8 @@ def record_factor(features: Records, notes: Records, key: Record) -> float:
         independent = min(WHITE * feature.raw_spread / feature.residual_spread, 1.0) ** 3
         by_chance = SPREAD_PER_MEAN_DEVIATION * math.sqrt(2 * math.log1p(independent * trials))
         note.record = 0.0
+        if key.profiled * (1 - feature.repeats) < RECORDS_FROM:  # a repeat sets no record
+            continue
         for value, spread, up, down in (
             (note.unusual, feature.raw_spread, feature.raw_up, feature.raw_down),
             (note.residual, feature.residual_spread, feature.residual_up, feature.residual_down),
@@ -138,6 +140,9 @@ def learn_profile(
     rate = max(1 / current.count, slowest)
     for at in across(features):
         gone = notes[at].value - features[at].origin - usual[at]
+        # Or one spike would be expected again tomorrow.
+        bound = CLIP * features[at].spread if current.first_day == LONG_AGO else math.inf
+        gone = min(max(gone, -bound), bound)
         usual[at] += where(notes[at].scale > 0, rate * gone, 0.0)
 
 

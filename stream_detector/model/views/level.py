@@ -5,10 +5,10 @@ The baseline follows drift, but stands still while its feature is off it.
 
 import math
 
-from stream_detector.model.layout import Array, Record
+from stream_detector.model.layout import FLOOR, Array, Record
 from stream_detector.model.machine.compiling import hot, kernel
 from stream_detector.model.machine.fields import Records, across
-from stream_detector.model.machine.lanes import Lanes, how_many, largest, where
+from stream_detector.model.machine.lanes import Lanes, how_many, largest, root, where
 
 SPREAD_PER_MEAN_DEVIATION = 1.25  # for a Gaussian
 MEAN_STEP_OF_NOISE = 1.13  # in spreads, for independent Gaussian values
@@ -16,8 +16,12 @@ STEP = 0.15
 CLIP = 3.5  # spreads, so that a spike is no shift
 BASELINE_MEMORY, SPREAD_MEMORY = 100.0, 1000.0
 WANDER_WIDENING = 4.0
+SPELL_WIDENING = 50.0  # a resting feature that departs for whole spells has no level to keep
 # Offsets, in spreads of the moving average: the baseline stops, a shift is flagged, and it is over.
 OFF, FLAGGED, BACK = 3.0, 5.0, 2.0
+# Its tail is fixed: a learnt one would soon take in the shifts that it is there to find.
+FLAGGED_SIZE, FLAGGED_SCORE, DECADE = math.log(FLOOR + FLAGGED**2), 4.333, 0.45
+RESTING = 0.6  # the share of repeats of a feature that mostly rests at one value
 JUMP = 6.0  # mean steps
 MOST_LEAD = 3.0  # spreads by which a drifting baseline may lead the rest of the model
 
@@ -29,12 +33,21 @@ def informative(feature: Record, value: Lanes) -> Lanes:
 
 
 @hot
+def lively_share(feature: Record) -> Lanes:
+    """The share of events at which a resting feature moves; 1 for any other."""
+    return where(feature.repeats > RESTING, 1.001 - feature.repeats, 1.0)
+
+
+@hot
 def level_width(feature: Record) -> Lanes:
     """The spread of the moving average, widened for a feature that is young or wanders."""
     least = math.sqrt(STEP / (2 - STEP)) * feature.spread
-    wander = max(1 - feature.step_spread * feature.scale / MEAN_STEP_OF_NOISE, 0.0)
+    # Resting shrinks the mean step more than the spread, which is no sign of wandering.
+    mean_step = feature.step_spread / root(lively_share(feature))
+    wander = max(1 - mean_step * feature.scale / MEAN_STEP_OF_NOISE, 0.0)
     width = max(SPREAD_PER_MEAN_DEVIATION * feature.level_spread, least)
-    return width * (1 + WANDER_WIDENING * wander * wander + 15 / (feature.count + 1))
+    widening = where(feature.repeats > RESTING, SPELL_WIDENING, WANDER_WIDENING)
+    return width * (1 + widening * wander * wander + 15 / (feature.count + 1))
 
 
 @hot
@@ -52,6 +65,16 @@ def level_offset(features: Records, notes: Records) -> float:
         note.offset = offset
         farthest = max(farthest, largest(at, where(judged, offset, 0.0)))
     return farthest
+
+
+@hot
+def score_of(size: float) -> float:
+    return FLAGGED_SCORE + (size - FLAGGED_SIZE) / DECADE
+
+
+@hot
+def size_at(score: float) -> float:
+    return FLAGGED_SIZE + (score - FLAGGED_SCORE) * DECADE
 
 
 @kernel

@@ -6,12 +6,13 @@ from stream_detector.model.layout import Record
 from stream_detector.model.machine.compiling import hot, kernel
 from stream_detector.model.machine.fields import Records, across
 from stream_detector.model.machine.lanes import Lanes, Span, how_many, largest, where
-from stream_detector.model.views.level import SPREAD_PER_MEAN_DEVIATION
+from stream_detector.model.views.level import SPREAD_PER_MEAN_DEVIATION, lively_share
 from stream_detector.model.views.moments import MOST_COUNT
 
 SMOOTH = 0.5  # of the spread; with wider steps the last value tells no more than the mean does
 LEAST_STUCK_RUN = 8
 LONE_SPIKE = 4.0  # times the distance between its neighbours
+ALONE = 0.8
 SETTLED = 200  # events, after which a long run is no longer taken for the key's habit at once
 
 
@@ -41,13 +42,27 @@ def change_squared(features: Records, notes: Records) -> float:
     return worst if worst >= 0 else math.nan
 
 
+@kernel
+def moved_alone(features: Records, notes: Records) -> bool:
+    """Whether one feature makes up nearly all of the step from the last event."""
+    most = summed = 0.0
+    for j in range(len(features)):
+        feature = features[j]
+        if notes[j].scale > 0 and feature.step_spread > 0:
+            squared = ((notes[j].value - feature.last - feature.step) / feature.step_spread) ** 2
+            most, summed = max(most, squared), summed + squared
+    return most > ALONE * summed
+
+
 @hot
 def learn_steps(features: Records, notes: Records, rate: float) -> None:
     for at in across(features):
         feature, judged = features[at], notes[at].scale > 0
         step = where(judged, notes[at].value - feature.last, 0.0)
         own_rate, spread = where(judged, rate, 0.0), feature.step_spread
-        bound = where(spread > 0, max(10 * spread, feature.spread), math.inf)
+        bound = where(
+            spread > 0, max(10 * spread / lively_share(feature), feature.spread), math.inf
+        )
         surprise = min(max(step - feature.step, -bound), bound)
         feature.step += own_rate * surprise
         feature.step_spread = spread + own_rate * (abs(surprise) - spread)
