@@ -53,8 +53,7 @@ def permission(model: Model) -> int:
 @hot
 def _watch_for_wave(model: Model) -> None:
     """What many new keys do at once is the feed's new normal, or each of them would page."""
-    population, verdict = model.key, model.verdict
-    news = verdict.onset and verdict.suspicion > FAR_SCORE
+    population, news = model.key, model.verdict.onset
     population.evidence = max(population.evidence - TOLERATED_SHARE, 0.0) + news
     if population.evidence > WAVE and population.withheld >= 0:
         accept(population, model.features, model.centroids, model.plan.clusters, np.bool_(False))

@@ -115,6 +115,8 @@ KEY = record(
     discrete="?",  # these three say what some feature is like, as of the last refresh
     related="?",
     smooth="?",
+    outage_hour="u1",  # of the day, at which the last outage began
+    outage_length="u1",  # in quarters of a doubling
     departures="f4",  # of features from their resting values, lately
 )
 
@@ -316,7 +318,7 @@ VERDICT = record(
     has_profile="?",
     beyond_record="?",
     muted="?",
-    onset="?",  # the key's last events were ordinary
+    onset="?",  # this event makes the key's evidence more than chance
     customary="?",  # however far out it lies, the tails learn it
     may_alert="?",
     may_learn="?",

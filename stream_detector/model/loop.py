@@ -72,7 +72,7 @@ def build(is_auto: bool) -> Callable[..., None]:
             verdict.gap = pace.gap_before(key, row.time)
             if is_auto:
                 daily.place_in_week(row.local_time, tables.bins.shape[1], verdict)
-                pace.note_haste(key, population, verdict)
+                pace.note_haste(key, population, row, verdict)
             fleet = context.fleet[: len(context.fleet) * (shared.slots > FLEET)]
 
             # A key too new to judge itself goes first to the population's model, then to its own.
@@ -82,7 +82,7 @@ def build(is_auto: bool) -> Callable[..., None]:
                 moments.deviate(values[at], model.features, notes, verdict)
                 absent = moments.missing(notes, d) if verdict.present < d else 0
                 shared.missing_values += absent * (own and call.learn)
-                verdict.own, verdict.persistence, verdict.onset = own, 0.0, key.evidence == 0
+                verdict.own, verdict.persistence, verdict.onset = own, 0.0, False
                 if verdict.present and not math.isnan(foreign_score):
                     verdict.distance, verdict.log_density = foreign_score, math.nan
                     verdict.series = is_auto and own and pace.is_series(key)

@@ -54,3 +54,23 @@ def test_a_payment_scores_about_as_rare_as_it_is(random):
     assert 4.2 < result.score[0] < 6.5
     spreads_to_band = (np.log(result.reasons[0].features[0].high) - 3) / 0.6
     assert spreads_to_band == pytest.approx(3.09, abs=0.5)  # one in a thousand
+
+
+@pytest.mark.parametrize("unit", ["D", "h"])
+def test_payments_with_the_same_coarse_time_are_no_burst(random, unit):
+    times = every(180, EVENTS).astype(f"datetime64[{unit}]")
+    cards = random.integers(200, size=EVENTS)
+    assert Detector().process(random.lognormal(3, 0.7, EVENTS), cards, times).alert.sum() <= 5
+
+
+def test_amounts_with_a_power_law_tail_seldom_page(random):
+    amounts, cards = 10 * (1 + random.pareto(1.5, EVENTS)), random.integers(100, size=EVENTS)
+    assert Detector().process(amounts, cards, every(300, EVENTS)).alert.sum() <= 5
+
+
+@pytest.mark.parametrize("history", [60, 300])
+def test_a_lone_card_pages_for_thirty_times_its_usual_amount(random, history):
+    gaps = random.exponential(6 * 3600, history + 1)
+    times = START + (gaps.cumsum() * 1e9).astype("timedelta64[ns]")
+    amounts = np.append(random.lognormal(np.log(30), 0.4, history), 900)
+    assert Detector().process(amounts, times=times).alert[-1]

@@ -133,3 +133,19 @@ def test_a_seed_keeps_its_keys_dormant_until_they_appear(random):
     assert not result.warming.any()
     assert not silent(result)
     assert seed.stats().keys["ready"] == 1
+
+
+def test_a_key_that_is_off_every_night_soon_stops_paging(random):
+    keys, times = fleet(2, 10 * 144, 600)
+    hours = times.astype("datetime64[h]").astype(int) % 24
+    on = (keys == "s0") | ((hours >= 8) & (hours < 18))
+    result = Detector().process(random.normal(size=on.sum()), keys[on], times[on])
+    assert [(one.key, one.kind) for one in opened(result)] == [("s1", "silent")] * 2
+
+
+def test_outages_at_other_hours_page_each_time(random):
+    keys, times = fleet(2, 10_000)
+    rows = np.arange(len(keys)) // 2
+    on = (keys == "s0") | (rows % 2000 < 1500) | (rows % 2000 > 1800)
+    result = Detector().process(random.normal(size=on.sum()), keys[on], times[on])
+    assert sum(one.kind == "silent" for one in opened(result)) == 5

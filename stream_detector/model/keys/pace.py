@@ -3,7 +3,7 @@
 import math
 
 from stream_detector.model.layout import NO_TIME, Record
-from stream_detector.model.machine.compiling import hot
+from stream_detector.model.machine.compiling import hot, kernel
 
 STEP_CAP = 4.0  # times the feed's usual step
 LATE_RUN = 100  # events in a row far behind the clock, after which the clock is wrong
@@ -59,29 +59,51 @@ def is_series(key: Record) -> bool:
     return key.gap < 1800 or is_regular(key)
 
 
+@kernel
+def _coarseness(row: Record) -> float:
+    """The seconds to which an event's time seems to be rounded: a date alone is a whole day."""
+    for seconds in (86_400, 3600, 60, 1):
+        if row.time % (seconds * 10**9) == 0 or row.local_time % (seconds * 10**9) == 0:
+            return seconds
+    return 0.0
+
+
 @hot
-def note_haste(key: Record, population: Record, verdict: Record) -> None:
+def note_haste(key: Record, population: Record, row: Record, verdict: Record) -> None:
     """By how many decades the gaps of the current run of short ones fall short of the usual."""
     verdict.usual_gap = key.gap if key.gaps >= LEAST_GAPS else population.gap
     verdict.haste = 0.0 if verdict.gap >= 0 else math.nan
     verdict.carried = 0.0
     # A key that reports by the clock repeats a time when its clock is set, or its buffer is sent.
     restamped = verdict.gap == 0 and key.gaps >= GAPS_FOR_A_HABIT and is_regular(key)
-    shortness = verdict.gap / (SHORT * verdict.usual_gap)
+    gap = 0.5 * _coarseness(row) if verdict.gap == 0 else verdict.gap
+    shortness = gap / (SHORT * verdict.usual_gap)
     if restamped or not shortness < (1 if is_series(key) else 5):
         return
     # The sooner an event follows, the more likely it has the same cause.
     verdict.carried = key.carried / (1 + shortness * shortness)
     if shortness < 1:
         # Capped, so that one repeated timestamp is no burst.
-        verdict.haste = key.haste + min(math.log10(0.2 * verdict.usual_gap / verdict.gap), 1.5)
+        verdict.haste = key.haste + min(math.log10(2 / shortness), 1.5)
+
+
+@kernel
+def _is_routine(key: Record, outage: float) -> bool:
+    """Note an outage; say whether the last one had the same hour and length, as nights do."""
+    hour, length = key.last_time // (3600 * 10**9) % 24, int(4 * math.log2(1 + outage))
+    same = (hour - key.outage_hour + 1) % 24 <= 2 and abs(length - key.outage_length) <= 1
+    key.outage_hour, key.outage_length = hour, length
+    return same
 
 
 @hot
 def learn_gap(key: Record, gap: float) -> None:
     key.gaps += key.gaps < GAP_MEMORY
-    if key.gaps > GAPS_FOR_A_HABIT and key.gap > 0:
-        gap = min(gap, allowance(key))  # an outage teaches a little patience, not a lot
+    if key.gaps > GAPS_FOR_A_HABIT and key.gap > 0 and gap > allowance(key):
+        if _is_routine(key, gap):
+            key.longest_gap = gap
+            return
+        gap = allowance(key)  # an outage teaches a little patience, not a lot
     if key.gaps > 1:
         key.gap_spread += (abs(gap - key.gap) - key.gap_spread) / key.gaps
     key.gap += (gap - key.gap) / key.gaps

@@ -17,6 +17,7 @@ from stream_detector.model.layout import (
     COVARIANCE,
     LEVEL,
     NO_KIND,
+    RATIO,
     RECOVERED,
     RELATION,
     STUCK,
@@ -30,7 +31,7 @@ from stream_detector.model.views import daily, steps
 
 CALM_SPELL = 10  # events without an anomaly, which end an episode
 EVIDENCE_FROM, EVIDENCE_UP_TO = 2.0, 5.0  # the part of a score that counts
-LEAST_USUAL_EVIDENCE = 3.0
+ONSET, LEAST_USUAL_EVIDENCE = 2.0, 3.0
 BROKEN_SCORE = 3.0
 PERSISTENCE_PER_SCORE = 3.0
 MOST_ADDED = 1.75  # to a score by evidence, as a slow drift gathers any amount of it
@@ -66,7 +67,9 @@ def follow(key: Record, slot: int, model: Model, shared: Record, call: Record, l
 def _weigh(key: Record, verdict: Record) -> None:
     """Add the event to the key's evidence, and set the verdict's persistence."""
     added = min(max(verdict.score, verdict.suspicion), EVIDENCE_UP_TO) - EVIDENCE_FROM
-    key.evidence = max((key.evidence if added > 0 else 0.5 * key.evidence) + added, 0.0)
+    before = key.evidence
+    key.evidence = max((before if added > 0 else 0.5 * before) + added, 0.0)
+    verdict.onset = before < ONSET <= key.evidence
     if key.evidence > 0 and verdict.own:
         # Against the key's own habit, as slow processes have long excursions by nature.
         verdict.persistence = key.evidence / max(key.usual_evidence, LEAST_USUAL_EVIDENCE)
@@ -82,7 +85,7 @@ def _strength(key: Record, model: Model, has_views: bool) -> float:
     youth = max(1.0, grown / (key.events + 1)) if verdict.own else 1.0
     score, doubt = verdict.score, DOUBT_PER_DECADE_OF_FEATURES * math.log10(verdict.present)
     of_values = has_views and verdict.kind <= LEVEL and verdict.kind != BURST
-    if of_values and verdict.overshoot > 1:
+    if of_values and verdict.overshoot > 1 and math.isnan(verdict.sizes[RATIO]):
         # A tail learnt from few events is cautious, but no key at all often doubles its extreme.
         trials, power = min(key.learnt, OVERSHOOT_EVENTS), POWER_SERIES if verdict.series else POWER
         score = max(score, math.log10(trials) + power * math.log10(verdict.overshoot))

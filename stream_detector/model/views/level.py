@@ -16,7 +16,8 @@ STEP = 0.15
 CLIP = 3.5  # spreads, so that a spike is no shift
 BASELINE_MEMORY, SPREAD_MEMORY = 100.0, 1000.0
 WANDER_WIDENING = 4.0
-SPELL_WIDENING = 50.0  # a resting feature that departs for whole spells has no level to keep
+# The average of a resting feature is skewed, and means little if it departs for whole spells.
+SKEW_WIDENING, SPELL_WIDENING = 0.4, 50.0
 # Offsets, in spreads of the moving average: the baseline stops, a shift is flagged, and it is over.
 OFF, FLAGGED, BACK = 3.0, 5.0, 2.0
 # Its tail is fixed: a learnt one would soon take in the shifts that it is there to find.
@@ -46,8 +47,12 @@ def level_width(feature: Record) -> Lanes:
     mean_step = feature.step_spread / root(lively_share(feature))
     wander = max(1 - mean_step * feature.scale / MEAN_STEP_OF_NOISE, 0.0)
     width = max(SPREAD_PER_MEAN_DEVIATION * feature.level_spread, least)
-    widening = where(feature.repeats > RESTING, SPELL_WIDENING, WANDER_WIDENING)
-    return width * (1 + widening * wander * wander + 15 / (feature.count + 1))
+    widening = where(
+        feature.repeats > RESTING,
+        SKEW_WIDENING + SPELL_WIDENING * wander * wander,
+        WANDER_WIDENING * wander * wander,
+    )
+    return width * (1 + widening + 15 / (feature.count + 1))
 
 
 @hot
