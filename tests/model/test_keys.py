@@ -149,3 +149,11 @@ def test_outages_at_other_hours_page_each_time(random):
     on = (keys == "s0") | (rows % 2000 < 1500) | (rows % 2000 > 1800)
     result = Detector().process(random.normal(size=on.sum()), keys[on], times[on])
     assert sum(one.kind == "silent" for one in opened(result)) == 5
+
+
+def test_short_outages_that_happen_to_be_alike_page_each_time(random):
+    keys, times = fleet(2, 4 * 1440)
+    minutes = np.arange(len(keys)) // 2 % 1440
+    on = (keys == "s0") | (minutes < 600) | (minutes > 800)
+    result = Detector().process(random.normal(size=on.sum()), keys[on], times[on])
+    assert sum(one.kind == "silent" for one in opened(result)) == 4

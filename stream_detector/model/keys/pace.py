@@ -10,6 +10,7 @@ LATE_RUN = 100  # events in a row far behind the clock, after which the clock is
 LEAST_GAPS = 3
 GAPS_FOR_A_HABIT = 20
 GAP_MEMORY = 200
+SHORTEST_NIGHT = 6 * 3600.0  # shorter outages are too often alike by chance
 SHORT = 0.1  # of the usual gap
 
 
@@ -100,7 +101,7 @@ def _is_routine(key: Record, outage: float) -> bool:
 def learn_gap(key: Record, gap: float) -> None:
     key.gaps += key.gaps < GAP_MEMORY
     if key.gaps > GAPS_FOR_A_HABIT and key.gap > 0 and gap > allowance(key):
-        if _is_routine(key, gap):
+        if gap > SHORTEST_NIGHT and _is_routine(key, gap):
             key.longest_gap = gap
             return
         gap = allowance(key)  # an outage teaches a little patience, not a lot
