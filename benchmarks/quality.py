@@ -139,7 +139,7 @@ def print_simulated(seed: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.quality", description=__doc__)
     parser.add_argument("folder", nargs="?", type=Path)
-    parser.add_argument("--seed", type=int, default=202, help="of the simulator")
+    parser.add_argument("--seed", type=int, default=303, help="of the simulator")
     arguments = parser.parse_args()
     if arguments.folder:
         print(
