@@ -63,7 +63,7 @@ def sorted_by(
     sample: dict[str, Field], rows_of: RowsOf, options: FieldOptions, roles: Roles
 ) -> str | None:
     """In a file of one series after another, the field that first changes as time starts again."""
-    if roles.key or not roles.time:
+    if not roles.time:
         return None
     taken = match_names(sample, (*options.features, *options.categories, *roles.time_fields))
     steady = {

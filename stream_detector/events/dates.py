@@ -33,7 +33,7 @@ DAY = r"(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d"
 SHORT_DATE = re.compile(r"(\d\d)\D\d\d\D(0[1-9]|[12]\d|3[01])(?!\d)")  # a day fits its end
 YEAR = re.compile(r"(?<!\d)(1[7-9]|20)\d\d(?!\d)")
 # Months, which are read as their first day, and C's asctime.
-PATTERNS: tuple[str, ...] = (
+PATTERNS = (
     "%Y-%m",
     "%Y/%m",
     "%YM%m",
@@ -43,8 +43,8 @@ PATTERNS: tuple[str, ...] = (
     "%B %Y",
     "%b-%Y",
     "%Y-%b",
+    "%a %b %d %H:%M:%S %Y",
 )
-PATTERNS += ("%a %b %d %H:%M:%S %Y",)
 
 
 def fits(text: str, pattern: str) -> bool:

@@ -134,9 +134,10 @@ class Decoder:
             roles = fit_stored(self.roles, sample, self.options, complete, self.live)
         elif not self.live:
             roles = infer_roles(sample, self.options, _own_key(rows, good[0]))
-            spelt = with_spelling(roles, sample, self.options, delimiter)
-            if ahead and (key := sorted_by(sample, ahead, self.options, spelt)):
-                roles = infer_roles(sample, msgspec.structs.replace(self.options, key=(key,)))
+            if ahead and not roles.key:
+                spelt = with_spelling(roles, sample, self.options, delimiter)
+                if key := sorted_by(sample, ahead, self.options, spelt):
+                    roles = infer_roles(sample, msgspec.structs.replace(self.options, key=(key,)))
         elif (first := self._first_good(rows, good, complete)) is not None:
             roles = first
         else:

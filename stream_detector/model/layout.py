@@ -115,7 +115,7 @@ KEY = record(
     discrete="?",  # these three say what some feature is like, as of the last refresh
     related="?",
     smooth="?",
-    outage_hour="u1",  # of the day, at which the last outage began
+    outage_hour="u1",  # of the day, at which the last long outage began
     outage_length="u1",  # in quarters of a doubling
     departures="f4",  # of features from their resting values, lately
 )
@@ -289,7 +289,7 @@ NOTE = record(
 # What the views made of the current event, and the limits that apply to it.
 VERDICT = record(
     **dict.fromkeys(LIMITS.names or (), "f8"),
-    sizes=("f8", SIZES),  # the log of each view's squared distance, or NaN
+    sizes=("f8", SIZES),  # what each view measures, mostly a log squared distance; or NaN
     scores=("f8", SIZES),
     score="f8",
     suspicion="f8",  # the highest score of a view of the values, undiscounted

@@ -12,7 +12,7 @@ from stream_detector.model.views.moments import MOST_COUNT
 SMOOTH = 0.5  # of the spread; with wider steps the last value tells no more than the mean does
 LEAST_STUCK_RUN = 8
 LONE_SPIKE = 4.0  # times the distance between its neighbours
-ALONE = 0.8
+ALONE = 0.8  # of the squared step of all features
 SETTLED = 200  # events, after which a long run is no longer taken for the key's habit at once
 
 
